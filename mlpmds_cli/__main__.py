@@ -1,0 +1,5 @@
+"""`python -m mlpmds_cli` is the `mlpmds` command."""
+
+from mlpmds_cli.cli.main import main
+
+main()

@@ -1,0 +1,65 @@
+"""`--config FILE.toml`: defaults for a command's options."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+# `run` is these commands in one, so it reads their tables too.
+_RUN_TABLES = ("sample", "mds", "train", "project", "run")
+
+
+def load_config(ctx: click.Context, _: click.Parameter, path: str | None) -> None:
+    """Make the file's top-level keys, then the command's own table, the command's defaults."""
+    if path is None:
+        return
+    import tomllib
+
+    try:
+        config = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise click.BadParameter(f"{path} is not TOML in UTF-8: {error}") from error
+    options = _options_by_command(ctx)
+    shared = {key: value for key, value in config.items() if not isinstance(value, dict)}
+    tables = {key: value for key, value in config.items() if isinstance(value, dict)}
+    _check_keys(path, "table", tables, set(options))
+    _check_keys(path, "key", shared, {key for known in options.values() for key in known})
+    for name, table in tables.items():
+        _check_keys(path, f"[{name}] key", table, set(options[name]))
+
+    command = str(ctx.info_name)
+    for name in _RUN_TABLES if command == "run" else (command,):
+        shared |= tables.get(name, {})
+    ctx.default_map = {
+        str(option.name): [value] if option.multiple and not isinstance(value, list) else value
+        for key, value in shared.items()
+        if (option := options[command].get(_flag(key)))
+    }
+
+
+def _flag(key: str) -> str:
+    return key.replace("_", "-")
+
+
+def _options_by_command(ctx: click.Context) -> dict[str, dict[str, click.Option]]:
+    root = ctx.find_root()
+    group: Any = root.command
+    return {
+        name: {
+            flag[2:]: option
+            for option in group.get_command(root, name).params
+            for flag in option.opts
+            if flag.startswith("--") and flag != "--config"
+        }
+        for name in group.list_commands(root)
+    }
+
+
+def _check_keys(path: str, what: str, given: dict[str, Any], known: set[str]) -> None:
+    for key in given:
+        if _flag(key) not in known:
+            import difflib
+
+            close = difflib.get_close_matches(_flag(key), known, n=1)
+            hint = f"; did you mean {close[0]!r}?" if close else ""
+            raise click.BadParameter(f"{path} has the unknown {what} {key!r}{hint}")

@@ -1,0 +1,111 @@
+"""Options that several commands share, each declared once."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from mlpmds_cli.settings import DEFAULT_SEED, ReadOptions, Workers
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+class ListOf(click.ParamType):
+    """Values joined by commas on the command line, or a list in a config file."""
+
+    name = "list"
+
+    def __init__(self, item: click.ParamType) -> None:
+        self.item = item
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> tuple[Any, ...]:
+        items = value if isinstance(value, list | tuple) else str(value).split(",")
+        return tuple(self.item.convert(str(item).strip(), param, ctx) for item in items)
+
+
+def bundle(name: str, settings: Any, *options: Decorator) -> Decorator:
+    """Add options to a command, which gets them as one `settings` dataclass called `name`."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def wrapper(**arguments: Any) -> Any:
+            fields = [field.name for field in dataclasses.fields(settings)]
+            given = {field: arguments.pop(field, None) for field in fields}
+            chosen = {field: value for field, value in given.items() if value is not None}
+            return command(**arguments, **{name: settings(**chosen)})
+
+        decorated: Callable[..., Any] = wrapper
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def output(what: str, required: bool = True) -> Decorator:
+    """`-o`, described as `what`."""
+    return click.option("-o", "--output", required=required, type=click.Path(), help=what)
+
+
+points = click.argument("points", nargs=-1, required=True, type=click.Path(readable=False))
+seed = click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    default=DEFAULT_SEED,
+    show_default=True,
+    help="Seed of every random choice.",
+)
+jobs = click.option("--jobs", type=click.IntRange(1), help="Threads.  [default: every core]")
+workers = bundle(
+    "workers",
+    Workers,
+    jobs,
+    click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster."),
+)
+table_format = click.option(
+    "--format",
+    "table_format",
+    type=click.Choice(["parquet", "csv", "tsv", "npz"], case_sensitive=False),
+    help="Format of the output.  [default: by its extension]",
+)
+prefix = click.option(
+    "--prefix", default="", help="Put this before the name of each added column, to avoid a clash."
+)
+save_model = click.option(
+    "--save-model", type=click.Path(), help="Also write the model, for `project`, to this NPZ file."
+)
+encoding = click.option("--encoding", help="Encoding of a text file that is not UTF-8 or UTF-16.")
+read = bundle(
+    "read",
+    ReadOptions,
+    click.option("--lat-column", metavar="NAME", help="Latitude column.  [default: by its name]"),
+    click.option("--lon-column", metavar="NAME", help="Longitude column.  [default: by its name]"),
+    click.option(
+        "--alt-column", metavar="NAME", help="Metres of altitude, for --metric euclidean."
+    ),
+    click.option("--weight-column", metavar="NAME", help="How much each row's distances matter."),
+    click.option(
+        "--features",
+        type=ListOf(click.STRING),
+        metavar="A,B,C",
+        help="Map these numeric columns by Euclidean distance, in place of places.",
+    ),
+    click.option(
+        "--where",
+        multiple=True,
+        metavar="COLUMN=VALUE",
+        help="Keep the rows that match; also != < <= > >= and A,B,C. Repeat to require all.",
+    ),
+    click.option(
+        "--on-invalid",
+        type=click.Choice(["fail", "null"]),
+        default=ReadOptions.on_invalid,
+        show_default=True,
+        help="Stop at an invalid coordinate, or give its row null map columns.",
+    ),
+    click.option("--include-zero", is_flag=True, help="Learn from and score rows at exactly 0/0."),
+    encoding,
+    click.option("--crs", help="CRS of projected x and y columns, such as EPSG:32634."),
+)

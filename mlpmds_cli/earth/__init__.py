@@ -1,0 +1,1 @@
+"""Coordinates, distances and projections on WGS84."""

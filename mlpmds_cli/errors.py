@@ -1,0 +1,5 @@
+"""The one exception that the library raises for a fault that its caller can mend."""
+
+
+class MlpmdsError(ValueError):
+    """Bad input or an impossible request. The message names the cause and the fix, in one line."""

@@ -1,0 +1,1 @@
+"""Point tables, matrices, views and artifacts, read and written."""

@@ -1,0 +1,1 @@
+"""Multidimensional scaling: the pair kernel, solvers and landmarks."""

@@ -1,0 +1,1 @@
+"""Multi-perspective simultaneous embedding with hidden points."""

@@ -1,0 +1,1 @@
+"""Figures of artifacts; the only user of matplotlib."""

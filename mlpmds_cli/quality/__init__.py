@@ -1,0 +1,1 @@
+"""How true a map or a cloud is."""

@@ -1,0 +1,1 @@
+"""Small weighted samples that stand in for large tables."""

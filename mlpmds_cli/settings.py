@@ -1,0 +1,73 @@
+"""What each stage can be told, with the defaults. Artifacts record these.
+
+This module imports nothing heavy, so that `--help` can show the defaults.
+"""
+
+from dataclasses import dataclass
+
+DEFAULT_SEED = 0
+SAMPLE_METHODS = ("cells", "dbscan", "uniform")
+METRICS = ("geodesic", "haversine", "euclidean")
+OBJECTIVES = ("stress", "sammon", "log")
+SOLVERS = ("lbfgs", "smacof", "classical")
+ACTIVATIONS = ("isru", "tanh", "relu")
+OPTIMIZERS = ("auto", "lm", "adam")
+NETWORK_INPUTS = ("base", "cartesian", "polar")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Which rows and columns of a point table to use."""
+
+    lat_column: str | None = None
+    lon_column: str | None = None
+    alt_column: str | None = None
+    weight_column: str | None = None
+    features: tuple[str, ...] = ()
+    where: tuple[str, ...] = ()
+    on_invalid: str = "fail"
+    include_zero: bool = False
+    encoding: str | None = None
+    crs: str | None = None
+
+
+@dataclass(frozen=True)
+class SampleSettings:
+    """How to reduce a table to a sample."""
+
+    size: int = 2000
+    method: str = "cells"
+    weights: bool = True
+    eps_km: tuple[float, ...] = (7, 8, 9, 10, 11, 12, 13, 14)
+
+
+@dataclass(frozen=True)
+class MdsSettings:
+    """Which distances to keep, and how. No metric means geodesic, or Euclidean for features."""
+
+    metric: str | None = None
+    objective: str = "stress"
+    solver: str = "lbfgs"
+    dim: int = 2
+    max_passes: int = 300
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    """The network, and how it is fitted."""
+
+    layers: tuple[int, ...] = (16, 16)
+    activation: str = "isru"
+    optimizer: str = "auto"
+    inputs: str = "base"
+    epochs: int = 200
+    learning_rate: float = 0.001
+    holdout: float = 0.0
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where work runs: on `jobs` local threads (none means every core), or on a Dask cluster."""
+
+    jobs: int | None = None
+    scheduler: str | None = None

@@ -1,0 +1,1 @@
+"""File-to-file steps: batches, threads and the cluster."""
