@@ -1,0 +1,99 @@
+"""Cut text between rows, never inside a quoted cell."""
+
+import codecs
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.layout import MAX_LINE_BYTES, Layout
+
+_LINE_END = re.compile(rb"\r\n?|\n")
+_QUOTE = ord('"')
+
+
+class Block(NamedTuple):
+    """Whole rows of UTF-8 text: `lines` lines, of which the first is `line` in the file."""
+
+    data: bytes
+    line: int
+    lines: int
+
+
+def too_long(name: str, line: int) -> MlpmdsError:
+    return MlpmdsError(
+        f"{name}, line {line:,}: the row is longer than the limit of {MAX_LINE_BYTES >> 20} MB; "
+        "look for a quote that is never closed"
+    )
+
+
+def cut_blocks(chunks: Iterable[bytes], layout: Layout, size: int, name: str) -> Iterator[Block]:
+    """The rows below the header, in blocks of at least `size` bytes where there are so many."""
+    held: list[bytes | memoryview] = []
+    rest, line = b"", layout.skipped + 1
+    for chunk in _after_lines(chunks, layout.skipped):
+        data = rest + chunk
+        end = _end_of_rows(data, layout)
+        held.append(memoryview(data)[:end])
+        rest = data[end:]
+        if sum(map(len, held)) >= size or len(rest) > MAX_LINE_BYTES:
+            block = _block(held, line)
+            held, line = [], line + block.lines
+            if block.data:
+                yield block
+        if len(rest) > MAX_LINE_BYTES:
+            raise too_long(name, line)
+    block = _block([*held, rest and rest + b"\n"], line)
+    if layout.quoted and _open_quote(rest, len(rest), layout.separator) >= 0:
+        start = line + _block(held, line).lines
+        raise MlpmdsError(f"{name}, line {start:,}: a quote is never closed; is the file whole?")
+    if block.data:
+        yield block
+
+
+def _block(pieces: list[bytes | memoryview], line: int) -> Block:
+    data = b"".join(pieces)
+    lines = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")) or data.count(b"\r")
+    return Block(data, line, int(lines))
+
+
+def _after_lines(chunks: Iterable[bytes], count: int) -> Iterator[bytes]:
+    chunks, head, ends = iter(chunks), b"", [0]
+    for chunk in chunks:
+        head += chunk
+        ends = [0, *(end.end() for end in itertools.islice(_LINE_END.finditer(head), count))]
+        if len(ends) > count:
+            yield head[ends[-1] :].removeprefix(codecs.BOM_UTF8)
+            yield from chunks
+
+
+def _end_of_rows(data: bytes, layout: Layout) -> int:
+    """The length of the whole rows at the start of the data."""
+    limit = len(data)
+    while True:
+        end = data.rfind(b"\n", 0, limit) + 1 or data.rfind(b"\r", 0, limit - 1) + 1
+        limit = _open_quote(data, end, layout.separator) if layout.quoted else -1
+        if limit <= 0:
+            return end if limit else 0
+
+
+def _open_quote(data: bytes, end: int, separator: str) -> int:
+    """Where the quoted cell that is open at `end` starts, or -1.
+
+    Only a run of an odd number of quotes matters. After a separator it opens or closes a cell;
+    anywhere else it closes one or is plain text, so nothing before it needs to be read.
+    """
+    cell_starts = f"{separator}\r\n".encode()
+    switches = []
+    while (last := data.rfind(b'"', 0, end)) >= 0:
+        end = last
+        while end and data[end - 1] == _QUOTE:
+            end -= 1
+        if (last - end) % 2 == 0:
+            if end and data[end - 1] not in cell_starts:
+                break
+            switches.append(end)
+    return switches[0] if len(switches) % 2 else -1

@@ -1,0 +1,108 @@
+"""Arrow columns to and from NumPy, through their buffers.
+
+pyarrow's own conversions import pandas where it is installed, which doubles a short run's time.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mlpmds_cli.arrays import Bools, Floats
+
+Column = pa.Array | pa.ChunkedArray
+
+
+def to_arrow(values: Any, valid: Bools | None = None) -> pa.Array:
+    """A column of (n,) numbers, booleans, times or texts; null where `valid` is false."""
+    values = np.ascontiguousarray(values)
+    if values.dtype.kind in "UO":
+        return text_column(values.tolist(), valid)
+    if values.dtype.kind not in "biuf":
+        return pa.array(values, mask=None if valid is None else ~valid)
+    values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    data = _bitmap(values) if values.dtype == bool else pa.py_buffer(values)
+    kind = pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [validity(valid), data])
+
+
+def to_table(columns: Mapping[str, Any]) -> pa.Table:
+    """A table of NumPy arrays, lists and Arrow columns."""
+    arrays = [each if isinstance(each, Column) else to_arrow(each) for each in columns.values()]
+    return pa.Table.from_arrays(arrays, names=list(columns))
+
+
+def text_column(texts: Sequence[str | None], valid: Bools | None = None) -> pa.Array:
+    """A column of texts; None is null."""
+    encoded = [(text or "").encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    if valid is None:
+        valid = np.array([text is not None for text in texts], dtype=bool)
+    buffers = [validity(valid), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def validity(valid: Bools | None) -> pa.Buffer | None:
+    """Arrow's mark of the values that are not null."""
+    return None if valid is None or valid.all() else _bitmap(valid)
+
+
+def _bitmap(flags: np.ndarray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def whole(column: Column) -> pa.Array:
+    """The column as one plain array, without chunks, dictionary or extension type."""
+    if isinstance(column, pa.ChunkedArray):
+        if column.num_chunks == 0:
+            column = pa.nulls(0, column.type)
+        else:
+            column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if isinstance(column, pa.ExtensionArray):
+        return column.storage
+    return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+
+
+def is_valid(array: pa.Array) -> Bools:
+    """(n,) false where the array is null."""
+    if array.null_count in (0, len(array)):
+        return np.full(len(array), array.null_count == 0)
+    return _bits(array, 0)
+
+
+def _bits(array: pa.Array, buffer: int) -> Bools:
+    packed = np.frombuffer(array.buffers()[buffer], np.uint8)
+    bits = np.unpackbits(packed, count=array.offset + len(array), bitorder="little")
+    return bits[array.offset :].view(bool)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
+def to_numpy(column: Column) -> np.ndarray:
+    """(n,) values, perhaps read-only. Null becomes NaN (in floats), False or an empty text."""
+    array = whole(column)
+    if pa.types.is_boolean(array.type):
+        return _bits(array, 1) & is_valid(array) if len(array) else np.zeros(0, bool)
+    if is_text(array.type):
+        return np.array([text or "" for text in array.to_pylist()], dtype=str)
+    if pa.types.is_decimal(array.type) or pa.types.is_null(array.type):
+        array = array.cast(pa.float64())
+    if not is_number(array.type):
+        return array.to_numpy(zero_copy_only=False)
+    letter = "f" if pa.types.is_floating(array.type) else str(array.type)[0]
+    values = np.frombuffer(
+        array.buffers()[1] or b"", f"{letter}{array.type.byte_width}", array.offset + len(array)
+    )[array.offset :]
+    return np.where(is_valid(array), values, np.nan) if array.null_count else values
+
+
+def to_floats(column: Column) -> Floats:
+    """(n,) float64 from a column of numbers, NaN where it is null. Perhaps read-only."""
+    return to_numpy(column).astype(np.float64, copy=False)

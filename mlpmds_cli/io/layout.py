@@ -1,0 +1,162 @@
+"""How a text table is laid out, judged from its first lines: separator, quotes, titles, header."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+MAX_LINE_BYTES = 4 << 20
+GEONAMES_COLUMNS = (
+    *("geonameid", "name", "asciiname", "alternatenames", "latitude", "longitude"),
+    *("feature_class", "feature_code", "country_code", "cc2"),
+    *("admin1_code", "admin2_code", "admin3_code", "admin4_code"),
+    *("population", "elevation", "dem", "timezone", "modification_date"),
+)
+_GEONAMES_ROW = re.compile(r"\s*\d+(\t[^\t\n]*){17}\t\d{4}-\d\d-\d\d\s")
+_DECIMAL_COMMA = re.compile(r"[+-]?[\d.]*,\d+([eE][+-]?\d+)?")
+_THOUSANDS_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_ROWS_JUDGED = 200
+
+HeaderTest = Callable[[list[str]], bool]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A text table's dialect and column names. Its rows begin after `skipped` lines."""
+
+    separator: str
+    quoted: bool
+    names: tuple[str, ...]
+    skipped: int = 0
+    decimal_comma: bool = False
+    geonames: bool = False
+
+
+class Row(NamedTuple):
+    """The cells of a row, and its first and last line, counted from 1."""
+
+    line: int
+    last_line: int
+    cells: list[str]
+
+
+def split_rows(text: str, separator: str, quoted: bool, strict: bool = False) -> Iterator[Row]:
+    """Every row, empty ones too. `strict` raises csv.Error at a quote that is out of place."""
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting, strict=strict)
+    line = 0
+    for cells in reader:
+        yield Row(line + 1, line := reader.line_num, cells)
+
+
+def is_blank(cells: list[str]) -> bool:
+    return not "".join(cells).strip()
+
+
+def is_comment(cells: list[str]) -> bool:
+    """Whether a row that does not fit the table is a remark, and no damaged row."""
+    return cells[0].startswith(("# ", "##") if len(cells) > 1 else ("#", "```"))
+
+
+def detect_layout(
+    head: str, header: bool = True, is_header: HeaderTest | None = None
+) -> Layout | None:
+    """The layout of a table that starts with these whole lines; None if they hold no row.
+
+    The header is the first row that passes `is_header`, or else the first that fills the table.
+    """
+    if _GEONAMES_ROW.match(head):
+        return Layout("\t", False, GEONAMES_COLUMNS, geonames=True)
+    dialects = [("\t", _tabs_are_quoted(head)), (";", True), (",", True), ("|", True)]
+    readings = {dialect: _filled_rows(head, *dialect) for dialect in dialects}
+    named = {dialect: _named_header(rows, is_header) for dialect, rows in readings.items()}
+    dialect = max(dialects, key=lambda each: (bool(named[each]), _regularity(readings[each])))
+    rows = readings[dialect]
+    if not rows:
+        return None
+    first = named[dialect] or _first_of_table(rows, header)
+    names = _column_names(first.cells if header else [""] * len(first.cells))
+    skipped = first.last_line if header else first.line - 1
+    commas = dialect[0] != "," and _has_decimal_commas([row for row in rows if row.line > skipped])
+    return Layout(*dialect, names, skipped, commas)
+
+
+def _filled_rows(head: str, separator: str, quoted: bool) -> list[Row]:
+    rows = (row for row in split_rows(head, separator, quoted) if not is_blank(row.cells))
+    return list(islice(rows, _ROWS_JUDGED))
+
+
+def _tabs_are_quoted(head: str) -> bool:
+    """Most tab files have no quoting, so that a quote is text: believe only well-formed quotes."""
+    opened = len(re.findall(r'(?<![^\t\r\n])"', head))
+    closed = re.findall(r'(?<![^\t\r\n])"(?:[^"]|"")*+"(?![^\t\r\n])', head)
+    if not closed or any("\t" in cell and "\n" in cell for cell in closed):
+        return False
+    # The head may end inside a quoted cell, and a closing quote may follow a line break.
+    return len(closed) >= opened - sum(cell[-2] in "\t\r\n" for cell in closed) - (opened > 20)
+
+
+def _named_header(rows: list[Row], is_header: HeaderTest | None) -> Row | None:
+    passed = [row for row in rows if is_header and len(row.cells) > 1 and is_header(row.cells)]
+    return min(passed, key=lambda row: row.cells[0].startswith("#"), default=None)
+
+
+def _common_width(rows: list[Row]) -> int:
+    widths = Counter(len(row.cells) for row in rows if not row.cells[0].startswith("#"))
+    return max(widths, key=lambda width: (width > 1, widths[width], width), default=1)
+
+
+def _regularity(rows: list[Row]) -> tuple[int, int]:
+    """How many rows this separator splits at all, and how many of them into equal counts."""
+    widths = [len(row.cells) for row in rows if not row.cells[0].startswith("#")]
+    common = _common_width(rows)
+    return sum(width > 1 for width in widths), widths.count(common) * (common > 1)
+
+
+def _first_of_table(rows: list[Row], header: bool) -> Row:
+    """The first row that is no title. Spreadsheets pad titles with empty cells."""
+    width = _common_width(rows)
+    for index, row in enumerate(rows):
+        filled = sum(bool(cell.strip()) for cell in row.cells)
+        if row.cells[0].startswith("#"):
+            last_remark = not any(after.cells[0].startswith("#") for after in rows[index + 1 :][:1])
+            if header and last_remark and filled == width and not is_comment(row.cells):
+                return row
+        elif 2 * filled > width or (2 * filled == width and not row.cells[0].strip()):
+            return row
+    return rows[0]
+
+
+def _column_names(cells: list[str]) -> tuple[str, ...]:
+    """Names that differ and are not empty, as Parquet needs."""
+    names: dict[str, None] = {}
+    for number, cell in enumerate(cells, 1):
+        name = cell.strip() or f"column_{number}"
+        while name in names:
+            name = f"{name} ({number})"
+        names[name] = None
+    return tuple(names)
+
+
+def _has_decimal_commas(rows: list[Row]) -> bool:
+    """Whether some cell has a comma that cannot mark thousands, and none such a point."""
+    cells = [cell.strip() for row in rows for cell in row.cells]
+
+    def count(texts: Iterator[str]) -> int:
+        return sum(
+            1
+            for text in texts
+            if _DECIMAL_COMMA.fullmatch(text)
+            if not _THOUSANDS_COMMA.fullmatch(text)
+        )
+
+    commas = count(cell for cell in cells if "," in cell)
+    return commas > 0 and commas > count(
+        cell.replace(".", ",") for cell in cells if "," not in cell
+    )

@@ -1,0 +1,125 @@
+"""Build a Parquet file from the column chunks of others, without decoding them.
+
+A chunk's bytes do not depend on where they lie, so only the footer has to be rewritten. This lets
+threads and machines encode row groups apart, and lets a map copy its input's columns as they are.
+The field numbers are those of `parquet.thrift` in the Parquet format.
+"""
+
+from collections.abc import Sequence
+from typing import IO, Any
+
+import pyarrow as pa
+
+from mlpmds_cli.io import thrift
+from mlpmds_cli.io.files import PARQUET_MARK
+from mlpmds_cli.io.thrift import I32, I64, LIST, STRUCT, Struct
+
+_SCHEMA, _FILE_ROWS, _ROW_GROUPS, _CREATED_BY, _COLUMN_ORDERS = 2, 3, 4, 6, 7  # FileMetaData
+_CHILDREN = 5  # SchemaElement
+_CHUNKS, _GROUP_BYTES, _GROUP_ROWS, _GROUP_OFFSET, _GROUP_STORED_BYTES = 1, 2, 3, 5, 6  # RowGroup
+_CHUNK_OFFSET, _CHUNK_METADATA = 2, 3  # ColumnChunk
+_RAW_BYTES, _STORED_BYTES, _DATA_PAGE, _INDEX_PAGE, _DICTIONARY_PAGE = 6, 7, 9, 10, 11
+_BLOOM_FILTER = (14, 15)  # ColumnMetaData, like the line above
+_TYPE_ORDER: Struct = {1: (STRUCT, {})}
+_COPY_BYTES = 1 << 20
+
+
+def _items(struct: Struct, number: int) -> list[Any]:
+    return struct[number][1][1]
+
+
+def _list(items: list[Struct]) -> tuple[int, Any]:
+    return LIST, (STRUCT, items)
+
+
+class Stored:
+    """An open Parquet file, or one in memory, with its decoded footer."""
+
+    def __init__(self, file: pa.NativeFile | pa.Buffer) -> None:
+        self.file = pa.BufferReader(file) if isinstance(file, pa.Buffer) else file
+        end = self.file.size() - 8
+        length = int.from_bytes(self.file.read_at(4, end), "little")
+        self.footer = thrift.decode(self.file.read_at(length, end - length))
+        self.row_groups: list[Struct] = _items(self.footer, _ROW_GROUPS)
+
+
+class Splicer:
+    """Writes row groups to a file from start to end, so that the file can be a pipe."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._position = file.write(PARQUET_MARK)
+        self._row_groups: list[Struct] = []
+
+    def append(self, stored: Stored) -> None:
+        """Add every row group of a file."""
+        for index in range(len(stored.row_groups)):
+            self.append_joined([(stored, index)])
+
+    def append_joined(self, groups: Sequence[tuple[Stored, int]]) -> None:
+        """Add one row group that has the columns of these, which are equally long, side by side."""
+        start = self._position
+        rows = groups[0][0].row_groups[groups[0][1]][_GROUP_ROWS]
+        if rows[1] == 0:
+            return
+        chunks = [
+            self._copy(stored.file, chunk[_CHUNK_METADATA][1])
+            for stored, index in groups
+            for chunk in _items(stored.row_groups[index], _CHUNKS)
+        ]
+        self._row_groups.append(
+            {
+                _CHUNKS: _list(
+                    [{_CHUNK_OFFSET: (I64, 0), _CHUNK_METADATA: (STRUCT, each)} for each in chunks]
+                ),
+                _GROUP_BYTES: (I64, sum(chunk[_RAW_BYTES][1] for chunk in chunks)),
+                _GROUP_ROWS: rows,
+                _GROUP_OFFSET: (I64, start),
+                _GROUP_STORED_BYTES: (I64, self._position - start),
+            }
+        )
+
+    def _copy(self, source: pa.NativeFile, metadata: Struct) -> Struct:
+        """Copy a chunk's pages, and give its metadata for their new place."""
+        # Some writers give the offset 0 to a page that they do not have.
+        pages = {
+            page: metadata[page][1]
+            for page in (_DATA_PAGE, _DICTIONARY_PAGE)
+            if page in metadata and metadata[page][1] > 0
+        }
+        start, size = min(pages.values()), metadata[_STORED_BYTES][1]
+        if start + size > source.size():
+            raise OSError("an input's column reaches past the end of its file")
+        source.seek(start)
+        for done in range(0, size, _COPY_BYTES):
+            self._file.write(source.read_buffer(min(_COPY_BYTES, size - done)))
+        stale = (_INDEX_PAGE, _DICTIONARY_PAGE, *_BLOOM_FILTER)
+        moved = {number: field for number, field in metadata.items() if number not in stale}
+        moved |= {page: (I64, offset - start + self._position) for page, offset in pages.items()}
+        self._position += size
+        return moved
+
+    def finish(self, template: Stored, columns: Sequence[Stored] = ()) -> None:
+        """Write the footer: the template's, with the columns of `columns` if there are any."""
+        footer = template.footer | (_joined_schema(columns) if columns else {})
+        footer[_FILE_ROWS] = I64, sum(group[_GROUP_ROWS][1] for group in self._row_groups)
+        footer[_ROW_GROUPS] = _list(self._row_groups)
+        encoded = thrift.encode(footer)
+        self._file.write(encoded + len(encoded).to_bytes(4, "little") + PARQUET_MARK)
+
+
+def _joined_schema(files: Sequence[Stored]) -> Struct:
+    schemas = [_items(file.footer, _SCHEMA) for file in files]
+    children = sum(schema[0][_CHILDREN][1] for schema in schemas)
+    elements = [element for schema in schemas for element in schema[1:]]
+    joined = {_SCHEMA: _list([schemas[0][0] | {_CHILDREN: (I32, children)}, *elements])}
+    orders = []
+    for file, schema in zip(files, schemas, strict=True):
+        leaves = sum(not element.get(_CHILDREN, (I32, 0))[1] for element in schema)
+        known = _COLUMN_ORDERS in file.footer
+        orders += _items(file.footer, _COLUMN_ORDERS) if known else [_TYPE_ORDER] * leaves
+    joined[_COLUMN_ORDERS] = _list(orders)
+    # Readers go by the writer's name to allow for its known faults.
+    if _CREATED_BY in files[0].footer:
+        joined[_CREATED_BY] = files[0].footer[_CREATED_BY]
+    return joined
