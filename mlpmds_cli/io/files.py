@@ -46,6 +46,11 @@ def locate(path: PathLike) -> tuple[pyarrow.fs.FileSystem, str]:
         raise MlpmdsError(f"{path} is not an address that pyarrow opens: {error}") from error
 
 
+def absolute(path: PathLike) -> str:
+    """The path as a process in any other folder must name it."""
+    return str(path if is_uri(path) else Path(path).absolute())
+
+
 def local_path(path: PathLike) -> Path | None:
     """Where a path or URI leads on this machine, links followed; None if it is elsewhere."""
     system, inner = locate(path)
@@ -167,6 +172,20 @@ def hidden_sibling(path: str) -> str:
     """A new name beside `path` that neither a reader of the folder nor another run will take."""
     folder, _, name = path.rpartition("/")
     return f"{folder}/.{name[:40]}.{os.urandom(6).hex()}.partial"
+
+
+@contextmanager
+def scratch_folder(output: PathLike) -> Iterator[str]:
+    """A hidden folder beside an output, by a name that other machines can use too."""
+    beside = Path("mlpmds") if is_pipe(output) else output
+    folder = hidden_sibling(absolute(beside))
+    system, inner = locate(folder)
+    system.create_dir(inner)
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):
+            system.delete_dir(inner)
 
 
 def _replace_local(target: Path) -> Iterator[IO[bytes]]:

@@ -42,6 +42,9 @@ class Stored:
         self.footer = thrift.decode(self.file.read_at(length, end - length))
         self.row_groups: list[Struct] = _items(self.footer, _ROW_GROUPS)
 
+    def rows_in(self, group: int) -> int:
+        return self.row_groups[group][_GROUP_ROWS][1]
+
 
 class Splicer:
     """Writes row groups to a file from start to end, so that the file can be a pipe."""
@@ -59,8 +62,8 @@ class Splicer:
     def append_joined(self, groups: Sequence[tuple[Stored, int]]) -> None:
         """Add one row group that has the columns of these, which are equally long, side by side."""
         start = self._position
-        rows = groups[0][0].row_groups[groups[0][1]][_GROUP_ROWS]
-        if rows[1] == 0:
+        rows = groups[0][0].rows_in(groups[0][1])
+        if rows == 0:
             return
         chunks = [
             self._copy(stored.file, chunk[_CHUNK_METADATA][1])
@@ -73,7 +76,7 @@ class Splicer:
                     [{_CHUNK_OFFSET: (I64, 0), _CHUNK_METADATA: (STRUCT, each)} for each in chunks]
                 ),
                 _GROUP_BYTES: (I64, sum(chunk[_RAW_BYTES][1] for chunk in chunks)),
-                _GROUP_ROWS: rows,
+                _GROUP_ROWS: (I64, rows),
                 _GROUP_OFFSET: (I64, start),
                 _GROUP_STORED_BYTES: (I64, self._position - start),
             }

@@ -106,12 +106,17 @@ class ParquetWriter:
     def append(self, piece: Any) -> None:
         self.splicer.append(piece)
 
+    def append_beside(self, stored: Stored, group: int, table: pa.Table) -> None:
+        """Add a row group of another file as it is stored, with this table's columns after it."""
+        self.joined = [stored, self.encode(table)]
+        self.splicer.append_joined([(stored, group), (self.joined[1], 0)])
+
     def append_file(self, path: str) -> None:
         """Add the rows of a file that a writer like this one wrote."""
         with open_input(path) as file:
             stored = Stored(file)
             self.splicer.append(stored)
-            self.joined = [stored]
+            self.joined = [stored] if stored.row_groups else self.joined
 
     def finish(self) -> None:
         self.splicer.finish(encode_parquet(concatenate([], self.schema)), self.joined)

@@ -1,0 +1,65 @@
+"""`mlpmds project`."""
+
+from typing import Any
+
+import click
+
+from mlpmds_cli.cli import options
+from mlpmds_cli.cli.reporting import Outcome, reported
+from mlpmds_cli.units import format_count
+
+
+@click.command("project")
+@options.points
+@click.option("--model", "model_path", required=True, type=click.Path(), help="The NPZ model.")
+@click.option("-o", "--output", default="-", help="The map: a file or a folder.  [default: -]")
+@options.table_format
+@options.prefix
+@click.option("--inverse", is_flag=True, help="From map_x and map_y to latitude and longitude.")
+@click.option("--distortion", is_flag=True, help="Add Tissot's measures of each point.")
+@click.option("--geometry", is_flag=True, help="Write GeoParquet, with the positions as points.")
+@click.option(
+    "--map-crs",
+    type=click.Path(exists=True, dir_okay=False),
+    help="The crs.wkt from `export`, for --geometry.  [default: plain metres]",
+)
+@click.option(
+    "--max-outside",
+    type=click.FloatRange(0, 1),
+    metavar="SHARE",
+    help="Write the map, but exit 1 if a larger share of its points is outside the domain.",
+)
+@options.read
+@options.workers
+@reported
+def command(output: str, max_outside: float | None, **arguments: Any) -> Outcome:
+    """Apply a model to any number of points.
+
+    The map is the input, with map_x, map_y and in_domain added. Into a folder goes a map of each
+    file, and a later run does only the files that are new or changed.
+
+    \b
+    Example:
+      mlpmds project new.csv --model model.npz -o new-map.parquet
+      mlpmds project incoming/ --model model.npz -o maps/ --max-outside 0.05 -q
+    """
+    if arguments["inverse"] and any(
+        arguments[key] for key in ("distortion", "geometry", "map_crs")
+    ):
+        raise click.UsageError("--inverse does not go with --distortion, --geometry or --map-crs")
+    from mlpmds_cli.stages.project import project
+
+    summary = project(output=output, **arguments)
+    outside = f"{summary['rows_outside']:,} ({summary['share_outside']:.2%})"
+    text = f"Projected {summary['description']}"
+    if "files_projected" in summary:
+        text += f" from {format_count(summary['files_projected'], 'file')}"
+        text += f", {summary['files_unchanged']:,} unchanged"
+    text += f"; {outside} outside the model's domain." if summary["rows_outside"] else "."
+    failures = summary.get("failures", [])[:]
+    if max_outside is not None and summary["share_outside"] > max_outside:
+        failures.append(
+            f"{outside} of the points are outside the model's domain, over --max-outside "
+            f"{max_outside:g}; the map is written, but consider learning a new model"
+        )
+    return Outcome(summary, text, "\n".join(failures) or None)

@@ -1,0 +1,102 @@
+"""Find columns by name: the one that a user asks for, and coordinates by their usual names."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mlpmds_cli.errors import MlpmdsError
+
+_LATITUDE = {
+    *("lat", "latitude", "latitud", "latitudine", "latitudea", "enlem", "szerokosc", "sirka"),
+    *("breite", "breitengrad", "geobreite", "breedte", "breedtegraad", "breddegrad", "breddgrad"),
+    "leveysaste",
+}
+_LONGITUDE = {
+    *("lon", "long", "lng", "longitude", "longitud", "longitudine", "boylam", "dlugosc", "delka"),
+    *("lange", "laenge", "langengrad", "laengengrad", "geolaenge", "lengte", "lengtegraad"),
+    *("lengdegrad", "laengdegrad", "langdgrad", "pituusaste"),
+}
+_NORTHING = {"y", "northing", "hochwert", "nordwert", "ycoord"}
+_EASTING = {"x", "easting", "rechtswert", "ostwert", "xcoord"}
+# Words that say how a coordinate is written, but not which of several places it is.
+_NEUTRAL = {
+    *("decimal", "dec", "deg", "degree", "degrees", "dd", "wgs", "84", "location", "stop", "gps"),
+    *("geo", "geografische", "geographische", "geograficzna", "zemepisna", "coord", "point"),
+}
+
+
+class Pair(NamedTuple):
+    """Two columns that belong together. A pair is `plain` if its names name no particular place."""
+
+    north: str
+    east: str
+    plain: bool
+
+    def __str__(self) -> str:
+        return f"{self.north}/{self.east}"
+
+
+def match_column(name: str, names: Sequence[str]) -> str | None:
+    """The column of this name, or else the only one that differs from it by case or spaces."""
+    if name in names:
+        return name
+    alike = [each for each in names if each.strip().casefold() == name.strip().casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def find_column(name: str, names: Sequence[str], file: str) -> str:
+    if (found := match_column(name, names)) is None:
+        raise MlpmdsError(f"{file} has no column {name!r}; it has {list_names(names)}")
+    return found
+
+
+def list_names(names: Sequence[str]) -> str:
+    shown = ", ".join(name[:40] if name.isprintable() else repr(name[:40]) for name in names[:30])
+    return shown + (f" and {len(names) - 30} more" if len(names) > 30 else "")
+
+
+def geographic_pairs(names: Sequence[str]) -> list[Pair]:
+    """The likeliest pairs of latitude and longitude."""
+    return _pairs(names, _LATITUDE, _LONGITUDE)
+
+
+def projected_pairs(names: Sequence[str]) -> list[Pair]:
+    """The likeliest pairs of y and x."""
+    return _pairs(names, _NORTHING, _EASTING)
+
+
+def _pairs(names: Sequence[str], north_words: set[str], east_words: set[str]) -> list[Pair]:
+    norths, easts = _qualifiers(names, north_words), _qualifiers(names, east_words)
+    pairs = [
+        Pair(north, east, not qualifier)
+        for north, qualifier in norths.items()
+        for east, other in easts.items()
+        if qualifier == other and north != east
+    ]
+    return [pair for pair in pairs if pair.plain] or pairs
+
+
+def _qualifiers(names: Sequence[str], axis_words: set[str]) -> dict[str, list[str]]:
+    """For each name that holds one of the axis's words, its other words."""
+    split = {name: _words(name) for name in names if len(name) < 100}
+    return {
+        name: [word for word in words if word not in axis_words and word not in _NEUTRAL]
+        for name, words in split.items()
+        if axis_words.intersection(words)
+    }
+
+
+def _words(name: str) -> list[str]:
+    """`decimalLatitude (°N)` is decimal and latitude."""
+    plain = "".join(
+        letter
+        for letter in unicodedata.normalize("NFKD", name.replace("æ", "ae").replace("ł", "l"))
+        if not unicodedata.combining(letter)
+    )
+    # In brackets there is a unit, or a number that tells equal names apart.
+    plain = re.sub(
+        r"[(\[]([^)\]]*(deg|°|wgs|dec|gra|dd)[^)\]]*|\w|\d+)[)\]]", "", plain, flags=re.I
+    )
+    plain = re.sub(r"(?i)(decimal|stop)?(latitude|longitude)", r"\1 \2 ", plain)
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", plain)]

@@ -1,0 +1,105 @@
+"""The columns that `project` adds to each batch of rows."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mlpmds_cli.arrays import Floats
+from mlpmds_cli.io.artifacts import Record
+from mlpmds_cli.io.axes import MAP_GEOMETRY
+from mlpmds_cli.io.columns import to_arrow
+from mlpmds_cli.io.geoparquet import encode_points, with_geometry_column
+from mlpmds_cli.model.projection import Model
+
+DISTORTION_COLUMNS = ("scale_max", "scale_min", "scale_area", "angle_distortion")
+
+
+class Added(NamedTuple):
+    """New columns; how many rows got values, and how many of those are outside the domain."""
+
+    columns: list[pa.Array]
+    placed: int
+    outside: int
+
+
+def map_columns(dim: int, prefix: str = "") -> list[str]:
+    """map_x, map_y, map_z, then map_4 and so on."""
+    return [f"{prefix}map_{'xyz'[axis] if axis < 3 else axis + 1}" for axis in range(dim)]
+
+
+def map_record(model: Model, prefix: str, details: dict[str, Any] | None = None) -> Record:
+    """What a map says of the model that made it."""
+    about = {
+        "model": model.digest,
+        "metric": model.metric,
+        "features": list(model.features),
+        "altitude": model.altitude,
+        "prefix": prefix,
+    }
+    return Record("map", model.settings, model.seed, about | (details or {}))
+
+
+@dataclass(frozen=True)
+class Forward:
+    """Positions on the map. With a `crs`, in PROJJSON, they are added as geometry too."""
+
+    model: Model
+    prefix: str = ""
+    distortion: bool = False
+    crs: dict[str, Any] | None = None
+
+    def extend(self, schema: pa.Schema) -> pa.Schema:
+        """The schema with the new columns at its end."""
+        fields = [(name, pa.float64()) for name in map_columns(self.model.dim)]
+        fields.append(("in_domain", pa.bool_()))
+        if self.distortion:
+            fields += [(name, pa.float64()) for name in DISTORTION_COLUMNS]
+        if self.crs is None:
+            return _extended(schema, fields, self.prefix)
+        schema = _extended(schema, [*fields, (MAP_GEOMETRY, pa.binary())], self.prefix)
+        about = {"geometry_types": ["Point"], "crs": self.crs}
+        return with_geometry_column(schema, self.prefix + MAP_GEOMETRY, about)
+
+    def __call__(self, coordinates: Floats) -> Added:
+        positions, inside = self.model.project(coordinates)
+        placed = ~np.isnan(positions[0])
+        columns = [to_arrow(values, placed) for values in (*positions, inside)]
+        if self.distortion:
+            from mlpmds_cli.model.distortion import tissot
+
+            measures = tissot(self.model, coordinates)
+            columns += [to_arrow(measures[name], placed) for name in DISTORTION_COLUMNS]
+        if self.crs is not None:
+            columns.append(encode_points(positions, placed))
+        return Added(
+            columns, int(np.count_nonzero(placed)), int(np.count_nonzero(placed & ~inside))
+        )
+
+
+class Backward:
+    """Latitude and longitude from positions on the map."""
+
+    def __init__(self, model: Model, prefix: str = "") -> None:
+        from mlpmds_cli.model.inverse import Inverse
+
+        self.inverse, self.prefix = Inverse(model), prefix
+
+    def extend(self, schema: pa.Schema) -> pa.Schema:
+        fields = [("map_latitude", pa.float64()), ("map_longitude", pa.float64())]
+        return _extended(schema, fields, self.prefix)
+
+    def __call__(self, positions: Floats) -> Added:
+        coordinates, inside = self.inverse(positions)
+        placed = ~np.isnan(coordinates[0])
+        columns = [to_arrow(values, placed) for values in coordinates]
+        given = ~np.isnan(positions[0])
+        return Added(columns, int(np.count_nonzero(given)), int(np.count_nonzero(given & ~inside)))
+
+
+Addition = Forward | Backward
+
+
+def _extended(schema: pa.Schema, fields: list[tuple[str, pa.DataType]], prefix: str) -> pa.Schema:
+    return pa.schema([*schema, *((prefix + name, kind) for name, kind in fields)], schema.metadata)

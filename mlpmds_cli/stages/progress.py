@@ -1,0 +1,32 @@
+"""A progress bar for long work, on a terminal only."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+_QUIET_SECONDS = 0.5
+
+
+@contextmanager
+def progress(what: str, total: int | None, unit: str = "rows") -> Iterator[Callable[[int], None]]:
+    """Give a function to call with each amount done. The bar shows once the work proves long."""
+    wanted = sys.stderr.isatty() and logging.getLogger(__name__).isEnabledFor(logging.INFO)
+    start, done = time.monotonic(), 0
+    bar: Any = None
+
+    def advance(amount: int) -> None:
+        nonlocal bar, done
+        done += amount
+        if bar is not None:
+            bar.update(amount)
+        elif wanted and time.monotonic() - start > _QUIET_SECONDS:
+            from tqdm import tqdm
+
+            style: Any = {"unit": f" {unit}", "unit_scale": unit == "rows", "leave": False}
+            bar = stack.enter_context(tqdm(desc=what, total=total, initial=done, **style))
+
+    with ExitStack() as stack:
+        yield advance

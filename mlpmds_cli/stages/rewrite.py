@@ -1,0 +1,151 @@
+"""Write a source's rows again with columns added, on threads or on a cluster."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pyarrow as pa
+
+from mlpmds_cli.io.files import PathLike, open_input, scratch_folder
+from mlpmds_cli.io.points import Loader, Part, PointSource, RowCounts
+from mlpmds_cli.io.readers import ParquetReader
+from mlpmds_cli.io.splice import Stored
+from mlpmds_cli.io.writers import ParquetWriter, Writer, open_writer
+from mlpmds_cli.settings import Workers
+from mlpmds_cli.stages.additions import Addition
+from mlpmds_cli.stages.progress import progress
+from mlpmds_cli.threads import ordered_map
+
+# The new columns of a copied row group are held whole, and each group costs some Python.
+_LONGEST_COPIED_GROUP = 1 << 21
+_FEWEST_ROWS_A_GROUP = 4096
+_FEW_GROUPS = 64
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The rows read, those that got new values, and those of them outside the model's domain."""
+
+    counts: RowCounts = field(default_factory=RowCounts)
+    placed: int = 0
+    outside: int = 0
+
+    def __add__(self, other: "Totals") -> "Totals":
+        placed, outside = self.placed + other.placed, self.outside + other.outside
+        return Totals(self.counts + other.counts, placed, outside)
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """How to write an output of this schema.
+
+    Its first `copied` columns come from Parquet as stored bytes, and the next up to `carried` as
+    values. `addition` makes the rest.
+    """
+
+    addition: Addition
+    schema: pa.Schema
+    table_format: str
+    copied: int
+    carried: int
+
+    def write(self, writer: Writer, parts: Sequence[Part], jobs: int | None) -> Iterator[Totals]:
+        """Append the rows of these parts, and give the totals of each piece."""
+        fields = list(self.schema)
+        carry, added = pa.schema(fields[self.copied : self.carried]), fields[self.carried :]
+        copying = self.copied > 0 and isinstance(writer, ParquetWriter)
+
+        def extend(loader: Loader) -> tuple[Any, Totals]:
+            batch = loader()
+            assert batch.table is not None
+            columns, placed, outside = self.addition(batch.coordinates)
+            schema = pa.schema([*batch.table.schema, *added])
+            table = pa.Table.from_arrays([*batch.table.columns, *columns], schema=schema)
+            return table if copying else writer.encode(table), Totals(batch.counts, placed, outside)
+
+        loaders = (loader for part in parts for loader in part.loaders(carry, apart=copying))
+        results = ordered_map(extend, loaders, jobs)
+        if copying and isinstance(writer, ParquetWriter):
+            yield from _join_to_stored(writer, parts, results)
+        for piece, totals in results:
+            writer.append(piece)
+            yield totals
+
+    def write_part(self, task: tuple[Part, str]) -> Totals:
+        """Write one part to a file of its own, for `append_file`."""
+        part, path = task
+        table_format = "parquet" if self.table_format == "npz" else self.table_format
+        with open_writer(path, self.schema, table_format, header=False) as writer:
+            return sum(self.write(writer, [part], jobs=1), Totals())
+
+
+def _join_to_stored(
+    writer: ParquetWriter, parts: Sequence[Part], results: Iterator[tuple[pa.Table, Totals]]
+) -> Iterator[Totals]:
+    """Write each row group of the input as it is stored, with the new columns beside it."""
+    for path, same_file in itertools.groupby(parts, lambda part: part.file.path):
+        with open_input(path) as file:
+            stored = Stored(file)
+            for group in (group for part in same_file for group in part.span):
+                tables, missing = [], stored.rows_in(group)
+                while missing > 0:
+                    table, totals = next(results)
+                    tables.append(table)
+                    missing -= len(table)
+                    yield totals
+                if tables:
+                    writer.append_beside(stored, group, pa.concat_tables(tables))
+
+
+def rewrite(
+    source: PointSource,
+    addition: Addition,
+    schema: pa.Schema,
+    output: PathLike,
+    table_format: str,
+    workers: Workers,
+) -> Totals:
+    """Write the source's columns and then the addition's, which together make `schema`."""
+    copied = _copyable_columns(source) if table_format == "parquet" else 0
+    plan = Rewrite(addition, schema, table_format, copied, len(source.schema))
+    result = Totals()
+    with (
+        open_writer(output, schema, table_format) as writer,
+        progress("Projecting", source.row_count) as advance,
+    ):
+        if workers.scheduler is None:
+            pieces = plan.write(writer, source.parts(), workers.jobs)
+        else:
+            pieces = _write_on_cluster(plan, writer, source, output, workers.scheduler)
+        for totals in pieces:
+            advance(totals.counts.read)
+            result += totals
+    return result
+
+
+def _write_on_cluster(
+    plan: Rewrite, writer: Writer, source: PointSource, output: PathLike, scheduler: str
+) -> Iterator[Totals]:
+    from mlpmds_cli.stages.cluster import cluster_map
+
+    parts = source.shared_parts()
+    with scratch_folder(output) as folder:
+        tasks = [(part, f"{folder}/{index}") for index, part in enumerate(parts)]
+        results = cluster_map(plan.write_part, tasks, scheduler)
+        for (_, path), totals in zip(tasks, results, strict=True):
+            writer.append_file(path)
+            yield totals
+
+
+def _copyable_columns(source: PointSource) -> int:
+    """How many of the source's first columns can be copied without decoding them."""
+    readers = [file.reader for file in source.files if isinstance(file.reader, ParquetReader)]
+    if len(readers) < len(source.files) or source.files[0].conditions:
+        return 0
+    first, groups = readers[0], [rows for reader in readers for rows in reader.group_rows]
+    alike = all(each.storage == first.storage and each.schema == first.schema for each in readers)
+    few = len(groups) <= _FEW_GROUPS + sum(groups) / _FEWEST_ROWS_A_GROUP
+    short = max(groups, default=0) <= _LONGEST_COPIED_GROUP
+    leading = source.schema.names[: len(first.schema)] == first.schema.names
+    return len(first.schema) if alike and few and short and leading else 0
