@@ -4,14 +4,14 @@ pyarrow's own conversions import pandas where it is installed, which doubles a s
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from mlpmds_cli.arrays import Bools, Floats
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def to_arrow(values: Any, valid: Bools | None = None) -> pa.Array:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 MAX_LINE_BYTES = 4 << 20
 GEONAMES_COLUMNS = (
@@ -47,7 +47,7 @@ class Row(NamedTuple):
 def split_rows(text: str, separator: str, quoted: bool, strict: bool = False) -> Iterator[Row]:
     """Every row, empty ones too. `strict` raises csv.Error at a quote that is out of place."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     lines = io.StringIO(text, newline="")
     reader = csv.reader(lines, delimiter=separator, quoting=quoting, strict=strict)
     line = 0

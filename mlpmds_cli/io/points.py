@@ -86,7 +86,7 @@ class PointFile:
         weights, weightless = None, 0
         if self.weight_column is not None:
             weights = read_weights(cells, self.weight_column, places.located, self.options)
-            weightless = np.count_nonzero(places.located & (weights == 0))
+            weightless = int(np.count_nonzero(places.located & (weights == 0)))
         kinds = map(np.count_nonzero, (places.located, places.invalid, places.at_zero))
         (located, invalid, at_zero), kept = map(int, kinds), len(cells.table)
         absent = kept - located - invalid
@@ -96,7 +96,7 @@ class PointFile:
             weights,
             {name: read_extra(cells, column, self.options) for name, column in self.extra.items()},
             places.located if self.options.include_zero else places.located & ~places.at_zero,
-            RowCounts(len(table), len(table) - kept, absent, invalid, at_zero, int(weightless)),
+            RowCounts(len(table), len(table) - kept, absent, invalid, at_zero, weightless),
         )
 
     def _filter(self, table: pa.Table, piece: Piece) -> Cells:

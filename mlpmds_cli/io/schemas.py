@@ -8,8 +8,12 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.geoparquet import geo_metadata, with_geo_metadata
 
 # Readers trust these lists of columns over the file's own, and would not see any that we add.
-_COLUMN_LISTS = (b"org.apache.spark.sql.parquet.row.metadata", b"parquet.avro.schema")
-_COLUMN_LISTS += (b"avro.schema", b"iceberg.schema")
+_COLUMN_LISTS = (
+    b"org.apache.spark.sql.parquet.row.metadata",
+    b"parquet.avro.schema",
+    b"avro.schema",
+    b"iceberg.schema",
+)
 
 
 def unify(schemas: Sequence[tuple[str, pa.Schema]]) -> pa.Schema:

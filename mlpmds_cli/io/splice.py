@@ -116,7 +116,7 @@ def _joined_schema(files: Sequence[Stored]) -> Struct:
     children = sum(schema[0][_CHILDREN][1] for schema in schemas)
     elements = [element for schema in schemas for element in schema[1:]]
     joined = {_SCHEMA: _list([schemas[0][0] | {_CHILDREN: (I32, children)}, *elements])}
-    orders = []
+    orders: list[Struct] = []
     for file, schema in zip(files, schemas, strict=True):
         leaves = sum(not element.get(_CHILDREN, (I32, 0))[1] for element in schema)
         known = _COLUMN_ORDERS in file.footer

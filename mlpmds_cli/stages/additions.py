@@ -1,12 +1,13 @@
 """The columns that `project` adds to each batch of rows."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.io.artifacts import Record
 from mlpmds_cli.io.axes import MAP_GEOMETRY
 from mlpmds_cli.io.columns import to_arrow
@@ -45,7 +46,7 @@ def map_record(model: Model, prefix: str, details: dict[str, Any] | None = None)
 class Forward:
     """Positions on the map. With a `crs`, in PROJJSON, they are added as geometry too."""
 
-    model: Model
+    model: Model = field(repr=False)
     prefix: str = ""
     distortion: bool = False
     crs: dict[str, Any] | None = None
@@ -78,13 +79,12 @@ class Forward:
         )
 
 
+@dataclass(frozen=True)
 class Backward:
     """Latitude and longitude from positions on the map."""
 
-    def __init__(self, model: Model, prefix: str = "") -> None:
-        from mlpmds_cli.model.inverse import Inverse
-
-        self.inverse, self.prefix = Inverse(model), prefix
+    inverse: Callable[[Floats], tuple[Floats, Bools]] = field(repr=False)
+    prefix: str = ""
 
     def extend(self, schema: pa.Schema) -> pa.Schema:
         fields = [("map_latitude", pa.float64()), ("map_longitude", pa.float64())]
