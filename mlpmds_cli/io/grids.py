@@ -123,7 +123,7 @@ def _split(lines: list[_Line], top: list[str], name: str) -> tuple[list[str] | N
 
 
 def _ends_filled(line: _Line, width: int) -> bool:
-    return len(line.values) == width and bool(np.isfinite(line.values[-1]))
+    return len(line.values) == width and bool(line.first and np.isfinite(line.values[-1]))
 
 
 def _values(lines: list[_Line], start: int, count: int, name: str) -> Floats:
