@@ -1,17 +1,13 @@
 """The look that every figure shares. A figure is drawn and saved inside `render`."""
 
 import io
-import logging
 import warnings
 from collections.abc import Callable
 from typing import Any
 
-# Without a home folder matplotlib works from a temporary one, and would say so on every run.
-logging.getLogger("matplotlib").setLevel(logging.ERROR)
-
-import matplotlib  # noqa: E402
-from matplotlib.colors import ListedColormap  # noqa: E402
-from matplotlib.figure import Figure  # noqa: E402
+import matplotlib
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
 
 DPI = 160
 INK = "#1d2733"
@@ -35,7 +31,6 @@ SEQUENTIAL = ListedColormap(matplotlib.colormaps["viridis_r"](range(24, 256)))
 
 _HEADING_INCHES = 0.72
 _MARGIN_INCHES = 0.16
-_LONGEST_LABEL = 36
 _SETTINGS: dict[Any, Any] = {
     "axes.edgecolor": RULE,
     "axes.labelcolor": MUTED,
@@ -73,10 +68,10 @@ def new_figure(width: float, height: float, title: str, subtitle: str = "") -> F
     return figure
 
 
-def label(value: object) -> str:
+def label(value: object, longest: int = 36) -> str:
     """A user's value as one short line of printable text."""
     text = "".join(letter if letter.isprintable() else " " for letter in str(value))
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+    return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
 def render(draw: Callable[[], Figure], image_format: str) -> bytes:

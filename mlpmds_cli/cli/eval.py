@@ -1,0 +1,75 @@
+"""`mlpmds eval`."""
+
+from typing import Any
+
+import click
+
+from mlpmds_cli.cli import options
+from mlpmds_cli.cli.positions import position_columns
+from mlpmds_cli.cli.reporting import Outcome, reported
+from mlpmds_cli.settings import ReadOptions
+
+
+@click.command("eval")
+@click.argument("path", metavar="MAP", type=click.Path(readable=False))
+@options.output("Also write a report: .html with figures, or a .parquet or .csv table.", False)
+@click.option(
+    "--reference", type=click.Path(), help="Another map of the same rows, or a cloud's true points."
+)
+@click.option("--model", "model_path", type=click.Path(), help="The map's model, for distortion.")
+@click.option(
+    "--max-rmse",
+    type=click.FloatRange(0),
+    metavar="METRES",
+    help="Exit 1 if the RMS error is larger, with or without the rows outside the domain.",
+)
+@click.option(
+    "--pairs",
+    type=click.IntRange(1000, 10_000_000),
+    help="Pairs to score; all, if there are no more.  [default: all of 1,000 rows, or 250,000]",
+)
+@click.option("--unweighted", is_flag=True, help="Ignore the weights that the map was made with.")
+@click.option(
+    "--alignment",
+    type=click.Choice(["rigid", "similarity", "affine"]),
+    help="How a cloud is moved onto its reference.  [default: rigid]",
+)
+@position_columns
+@options.read
+@options.seed
+@options.jobs
+@reported
+def command(
+    path: str,
+    output: str | None,
+    reference: str | None,
+    model_path: str | None,
+    max_rmse: float | None,
+    read: ReadOptions,
+    **settings: Any,
+) -> Outcome:
+    """Measure how true a map's distances are.
+
+    The map may be ours or another tool's. Standard projections are scored on the same pairs.
+
+    \b
+    Example:
+      mlpmds eval map.parquet --model model.npz -o report.html
+      mlpmds eval utm.csv --x-column easting --y-column northing --max-rmse 250
+    """
+    from mlpmds_cli.stages.evaluate import EvalSettings, evaluate
+
+    summary, text = evaluate(path, read, EvalSettings(**settings), reference, model_path, output)
+    return Outcome(summary, text, None if max_rmse is None else _alert(summary, max_rmse))
+
+
+def _alert(summary: dict[str, Any], limit: float) -> str | None:
+    if "rmse_all_rows_m" not in summary:
+        return "--max-rmse needs a map with coordinates to take true distances from"
+    if unplaced := summary["not_scored"]["without_a_position"]:
+        return f"--max-rmse cannot be met: {unplaced:,} of the rows have no position on the map"
+    for key, rows in ("rmse_m", ""), ("rmse_all_rows_m", " with the rows outside the domain"):
+        if not summary[key] <= limit:
+            error = f"{summary[key]:,.7g} {summary['unit']}".strip()
+            return f"the RMS distance error{rows} is {error}, over --max-rmse {limit:g}"
+    return None

@@ -1,0 +1,47 @@
+"""`mlpmds plot`."""
+
+from typing import Any
+
+import click
+
+from mlpmds_cli.cli import options
+from mlpmds_cli.cli.positions import position_columns
+from mlpmds_cli.cli.reporting import Outcome, reported
+from mlpmds_cli.settings import ReadOptions
+
+
+@click.command("plot")
+@click.argument("path", metavar="ARTIFACT", type=click.Path(readable=False))
+@options.output("The figure: .png, .svg or .pdf.")
+@click.option(
+    "--format",
+    "image_format",
+    type=click.Choice(["png", "svg", "pdf"], case_sensitive=False),
+    help="Format of the figure.  [default: by its extension]",
+)
+@click.option(
+    "--color", metavar="COLUMN", help="Colour rows by this column.  [default: continent, if any]"
+)
+@click.option("--model", "model_path", type=click.Path(), help="The map's model, for a graticule.")
+@click.option("--distortion", is_flag=True, help="Draw the map over its model's distortion.")
+@click.option("--title", help="Heading of the figure.  [default: the file's name]")
+@position_columns
+@options.read
+@options.jobs
+@reported
+def command(
+    path: str, output: str, image_format: str | None, read: ReadOptions, **settings: Any
+) -> Outcome:
+    """Draw a map, sample, model, report or cloud.
+
+    \b
+    Example:
+      mlpmds plot map.parquet --color continent --model model.npz -o map.png
+      mlpmds plot model.npz -o distortion.pdf
+    """
+    if settings["distortion"] and (settings["color"] or not settings["model_path"]):
+        raise click.UsageError("--distortion needs --model, and does not go with --color")
+    from mlpmds_cli.stages.plot import PlotSettings, plot
+
+    summary = plot(path, output, image_format, read, PlotSettings(**settings))
+    return Outcome(summary, "" if output == "-" else f"Drew the {summary['kind']} in {output}.")

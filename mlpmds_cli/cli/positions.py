@@ -1,0 +1,26 @@
+"""The options that name another tool's map columns, for `eval` and `plot`."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+
+def position_columns(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `--x-column`, `--y-column` and `--z-column`, which the command gets as `columns`."""
+
+    @click.option("--x-column", metavar="NAME", help="First axis of the map.  [default: map_x]")
+    @click.option("--y-column", metavar="NAME", help="Its second axis, if it has one.")
+    @click.option("--z-column", metavar="NAME", help="Its third axis, if it has one.")
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> Any:
+        named = [arguments.pop(f"{axis}_column") for axis in "xyz"]
+        columns = tuple(filter(None, named))
+        if not all(named[: len(columns)]):
+            raise click.UsageError("--y-column needs --x-column, and --z-column needs both")
+        if len(set(columns)) < len(columns):
+            raise click.UsageError("--x-column, --y-column and --z-column must differ")
+        return command(**arguments, columns=columns)
+
+    return wrapper

@@ -1,0 +1,181 @@
+"""Read a map: one of ours, an embedding, or any table with positions beside coordinates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.artifacts import Record, read_record, require_kind
+from mlpmds_cli.io.axes import is_header
+from mlpmds_cli.io.columns import is_valid, text_column, to_numpy, whole
+from mlpmds_cli.io.files import PathLike, input_name
+from mlpmds_cli.io.geoparquet import geo_metadata
+from mlpmds_cli.io.listing import list_inputs
+from mlpmds_cli.io.names import find_column, geographic_pairs, list_names, match_column
+from mlpmds_cli.io.points import PointBatch, PointSource, RowCounts, open_points
+from mlpmds_cli.io.readers import open_reader
+from mlpmds_cli.settings import ReadOptions
+from mlpmds_cli.threads import ordered_map
+
+_CLOUD_COLUMNS = ("point", "x", "y", "z")
+
+
+@dataclass(frozen=True)
+class MapTable:
+    """The n rows of a map that pass the filter.
+
+    `positions` is (dim, n) and `coordinates` (P, n), or None in a table that has none; both hold
+    NaN where a row lacks them. `usable` rows have coordinates, and are not at 0/0 unless asked.
+    """
+
+    positions: Floats
+    coordinates: Floats | None
+    weights: Floats | None
+    usable: Bools
+    carried: pa.Table
+    counts: RowCounts
+
+    @property
+    def placed(self) -> Bools:
+        """Which rows have a position."""
+        return np.asarray(np.isfinite(self.positions).all(axis=0))
+
+
+@dataclass(frozen=True)
+class MapFile:
+    """A file, folder or pattern that may hold a map, before its rows are read.
+
+    `columns` are the position columns that the user named, if any.
+    """
+
+    path: PathLike
+    record: Record | None
+    schema: pa.Schema
+    columns: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return input_name(self.path)
+
+    @property
+    def kind(self) -> str:
+        """What the record says, or what the columns of a table without one suggest."""
+        if self.record is not None:
+            return "map" if self.columns and self.record.kind == "cloud" else self.record.kind
+        if self.columns or self.column("map_x"):
+            return "map"
+        if all(map(self.column, _CLOUD_COLUMNS)):
+            return "cloud"
+        return "sample" if self.column("weight") and self.column("cell_radius") else "map"
+
+    def detail(self, key: str) -> object:
+        """What the record says of how the map was made; None if nothing."""
+        return self.record and (self.record.details.get(key) or self.record.settings.get(key))
+
+    def column(self, name: str) -> str | None:
+        """The table's own spelling of a column's name; None if it has no such column."""
+        return match_column(name, self.schema.names)
+
+    def added_column(self, name: str) -> str | None:
+        """A column that mlpmds adds to a table, under the prefix that it was given."""
+        named = self.columns[0] if self.columns else ""
+        prefix = named.removesuffix("map_x") if named.endswith("map_x") else self.detail("prefix")
+        return self.column(f"{prefix or ''}{name}")
+
+    def options(self, read: ReadOptions) -> ReadOptions:
+        """These options, with the features that the map was made from unless others are named."""
+        features = self.detail("features")
+        if isinstance(features, list) and not (read.features or read.lat_column or read.crs):
+            read = replace(read, features=tuple(map(str, features)))
+        # The rows that a map of ours left unplaced have been reported once already.
+        return read if self.record is None else replace(read, on_invalid="null")
+
+    def has_coordinates(self, read: ReadOptions) -> bool:
+        named = read.features or read.lat_column or read.lon_column or read.crs
+        return bool(named or geographic_pairs(self.schema.names) or geo_metadata(self.schema))
+
+    def position_columns(self) -> tuple[str, ...]:
+        if self.columns:
+            return tuple(find_column(name, self.schema.names, self.name) for name in self.columns)
+        found = tuple(filter(None, map(self.added_column, ("map_x", "map_y", "map_z"))))
+        if self.added_column("map_x"):
+            return found
+        if self.record is not None:
+            require_kind(self.path, self.record, "map", "embedding")
+        raise MlpmdsError(
+            f"{self.name} has no column map_x; it has {list_names(self.schema.names)}; make a map "
+            "with `mlpmds run`, or name another tool's positions with --x-column and --y-column"
+        )
+
+    def read(
+        self, read: ReadOptions, carry: Sequence[str] = (), jobs: int | None = None
+    ) -> MapTable:
+        """The rows, with the columns of `carry`, whose texts may be left in a dictionary."""
+        columns, known = self.position_columns(), self.has_coordinates(read)
+        source = open_points(self.path, read if known else replace(read, features=columns), columns)
+        batches = read_batches(source, carry, jobs)
+        positions = np.empty((len(columns), sum(len(batch.usable) for batch in batches)))
+        for axis, name in zip(positions, columns, strict=True):
+            np.concatenate([batch.extra.pop(name) for batch in batches], out=axis)
+        weights = [batch.weights for batch in batches if batch.weights is not None]
+        return MapTable(
+            positions,
+            np.hstack([batch.coordinates for batch in batches]) if known else None,
+            np.concatenate(weights) if weights else None,
+            np.concatenate([batch.usable for batch in batches]),
+            carried_table(batches),
+            sum((batch.counts for batch in batches), RowCounts()),
+        )
+
+
+def open_map(path: PathLike, read: ReadOptions, columns: tuple[str, ...] = ()) -> MapFile:
+    """Look at an artifact's record and columns. In a folder, the first file stands for all."""
+    first = list_inputs(path)[0]
+    record = read_record(first.path)
+    if record is not None and record.kind == "model":
+        return MapFile(path, record, pa.schema([]), columns)
+
+    def names_columns(cells: list[str]) -> bool:
+        return is_header(read, cells) or bool(match_column((*columns, "map_x")[0], cells))
+
+    schema = open_reader(first.path, read.encoding, names_columns, once=False).schema
+    for name in sorted(first.partition.keys() - set(schema.names)):
+        schema = schema.append(pa.field(name, pa.string()))
+    return MapFile(path, record, schema, columns)
+
+
+def read_batches(source: PointSource, carry: Sequence[str], jobs: int | None) -> list[PointBatch]:
+    """Every batch of a source with just these columns carried; an error if it has no rows."""
+    schema = pa.schema(map(source.schema.field, carry))
+    loaders = (loader for part in source.parts() for loader in part.loaders(schema))
+    batches = list(ordered_map(lambda loader: loader(), loaders, jobs))
+    if not any(len(batch.usable) for batch in batches):
+        cause = " that pass --where" if source.files[0].conditions else ""
+        raise MlpmdsError(f"{source.name} has no rows{cause}")
+    return batches
+
+
+def carried_table(batches: Sequence[PointBatch]) -> pa.Table:
+    """The batches' carried columns. A column stays a dictionary only if it is one in them all."""
+    tables = [batch.table for batch in batches if batch.table is not None]
+    if any(table.schema != tables[0].schema for table in tables):
+        tables = [pa.table(list(map(whole, each.columns)), each.column_names) for each in tables]
+    return pa.concat_tables(tables)
+
+
+def parse_flags(column: pa.ChunkedArray, name: str, file: str) -> Bools:
+    """True and false, however a text file spells them. A blank is true."""
+    array = whole(column)
+    if array.type != pa.bool_():
+        import pyarrow.compute as pc
+
+        texts = pc.utf8_trim_whitespace(array.cast(pa.string()))
+        blank = pc.is_in(texts, text_column([""]))
+        try:
+            array = pc.if_else(blank, pa.nulls(len(texts), texts.type), texts).cast(pa.bool_())
+        except pa.ArrowInvalid as error:
+            raise MlpmdsError(f"{file}: {name} must be true or false ({error})") from error
+    return to_numpy(array) | ~is_valid(array)

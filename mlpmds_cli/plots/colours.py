@@ -1,0 +1,120 @@
+"""Colouring rows by a column: categories with a legend, or numbers with a colour bar."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LogNorm, Normalize, to_rgba_array
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.lines import Line2D
+from matplotlib.ticker import NullLocator
+
+from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.plots.frame import key_title
+from mlpmds_cli.plots.style import ABSENT, PALETTE, SEQUENTIAL, label
+
+_PALE = ("#8fbfe6", "#f3c171", "#86d3a9", "#f09a94", "#bfa8e0")
+_COLOURS = (*PALETTE, *_PALE)
+_MEASURED_ROWS = 100_000
+# Numbers get a log scale when the largest are this many times the median.
+_SKEW = 20
+
+
+@dataclass(frozen=True)
+class Categories:
+    """Each row's index into `names`. The commonest get a colour, and the rest share grey."""
+
+    title: str
+    values: Ints
+    names: list[str]
+    shows_density = True
+
+    @cached_property
+    def _counts(self) -> Ints:
+        return np.bincount(self.values, minlength=len(self.names))
+
+    @cached_property
+    def _shown(self) -> list[int]:
+        commonest = np.argsort(-self._counts, kind="stable")[: len(_COLOURS)]
+        return [code for code in commonest.tolist() if self._counts[code]]
+
+    def colours(self, values: Any) -> Floats:
+        """RGBA, (n, 4), of some of the values."""
+        table = np.repeat(to_rgba_array(ABSENT), len(self.names), axis=0)
+        table[self._shown] = to_rgba_array(_COLOURS[: len(self._shown)])
+        return table[values]
+
+    def by_pixel(self, pixels: Ints, counts: Ints) -> Any:
+        """A value for each pixel: one of its rows', since a blend would match no legend entry."""
+        values = np.zeros(len(counts), self.values.dtype)
+        values[pixels] = self.values
+        return values
+
+    def draw_key(self, strip: Any) -> None:
+        """A legend in the strip beside the map."""
+        entries = [
+            (label(self.names[code], 22), _COLOURS[at]) for at, code in enumerate(self._shown)
+        ]
+        if rest := np.count_nonzero(self._counts) - len(entries):
+            entries.append((f"{rest:,} more", ABSENT))
+        dots = [Line2D([], [], marker="o", linestyle="", color=colour) for _, colour in entries]
+        strip.set_axis_off()
+        strip.legend(
+            dots, [name for name, _ in entries], loc="upper left", bbox_to_anchor=(0, 1.06),
+            borderpad=0, borderaxespad=0, handlelength=0.8, labelspacing=0.45,
+        )  # fmt: skip
+        key_title(strip, label(self.title, 20))
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A number for each row, NaN where it has none; `dates` are days since 1970."""
+
+    title: str
+    values: Floats
+    dates: bool = False
+    shows_density = False  # shading would be read as another number
+
+    @cached_property
+    def _scale(self) -> Normalize:
+        known = self.values[np.isfinite(self.values)]
+        known = known[:: len(known) // _MEASURED_ROWS + 1] if len(known) else np.zeros(1)
+        low, high = np.quantile(known, [0.01, 0.99])
+        positive = known[known > 0]
+        if not self.dates and low >= 0 and high > 0 and high > _SKEW * np.median(positive):
+            return LogNorm(np.quantile(positive, 0.05), high, clip=True)
+        if low == high:
+            low, high = known.min(), known.max()
+        return Normalize(low, high if high > low else low + 1)
+
+    def colours(self, values: Any) -> Floats:
+        """RGBA, (n, 4), of some of the values."""
+        known = np.isfinite(values)
+        colours = np.repeat(to_rgba_array(ABSENT), len(values), axis=0)
+        colours[known] = SEQUENTIAL(self._scale(values[known]))
+        return colours
+
+    def by_pixel(self, pixels: Ints, counts: Ints) -> Any:
+        """The mean of each pixel's rows."""
+        known = np.isfinite(self.values)
+        if not known.all():
+            counts = np.bincount(pixels[known], minlength=len(counts))
+        totals = np.bincount(pixels, np.where(known, self.values, 0), len(counts))
+        return np.divide(totals, counts, out=np.full(len(counts), np.nan), where=counts > 0)
+
+    def draw_key(self, strip: Any) -> None:
+        """A colour bar in the strip beside the map."""
+        colours = ScalarMappable(self._scale, SEQUENTIAL)
+        strip.figure.colorbar(colours, cax=strip, extend="both").outline.set_visible(False)
+        strip.yaxis.set_minor_locator(NullLocator())
+        if self.dates:
+            strip.yaxis.set_major_locator(locator := AutoDateLocator())
+            strip.yaxis.set_major_formatter(ConciseDateFormatter(locator))
+        else:
+            strip.yaxis.set_major_formatter(lambda value, _: f"{value:,.9g}")
+        key_title(strip, label(self.title, 20))
+
+
+Colouring = Categories | Numbers

@@ -1,0 +1,129 @@
+"""Figures of a map and of a sample."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.earth.azimuthal import Azimuthal
+from mlpmds_cli.earth.coordinates import from_normals, normals
+from mlpmds_cli.plots.colours import Colouring, Numbers
+from mlpmds_cli.plots.frame import Frame, map_page
+from mlpmds_cli.plots.graticule import Project, draw_graticule, infer_graticule, trace_graticule
+from mlpmds_cli.plots.points import MOST_DOTS, draw_points
+from mlpmds_cli.plots.style import label
+from mlpmds_cli.units import format_count
+
+_GRATICULE_ROWS = 20_000
+
+
+@dataclass(frozen=True)
+class MapRows:
+    """Finite (dim, n) positions, and what else is known of the rows.
+
+    `places` are the (2, n) degrees of a map of the Earth. `names` are written beside the dots.
+    """
+
+    positions: Floats
+    places: Floats | None = None
+    colouring: Colouring | None = None
+    names: list[str] | None = None
+
+
+def draw_map(rows: MapRows, title: str, project: Project | None = None) -> Figure:
+    """The rows with a key; on the Earth, with a scale bar and a graticule, exact by `project`."""
+    positions, notes = _plane(rows.positions)
+    frame, count = Frame.around(positions), positions.shape[1]
+    if count > MOST_DOTS and (rows.colouring is None or rows.colouring.shows_density):
+        notes.append("darker where denser")
+    if beyond := count - np.count_nonzero(frame.holds(positions)):
+        notes.append(f"{beyond:,} far away, outside the frame")
+    lines = []
+    if rows.places is not None and len(rows.positions) == 2:
+        places, some = _some_rows(rows.places, positions, frame)
+        if project:
+            lines = trace_graticule(project, places, frame)
+        elif len(places[0]) and (lines := infer_graticule(places, some, frame)):
+            notes.append("graticule inferred from the rows")
+    subtitle = "; ".join([format_count(count, "point"), *notes])
+    figure, axes, strip = map_page(
+        frame, title, subtitle, key=rows.colouring is not None, ticks=rows.places is None
+    )
+    if len(rows.positions) == 1:
+        axes.set_yticks([])
+    draw_graticule(axes, lines, frame)
+    draw_points(axes, frame, positions, rows.colouring)
+    if rows.colouring is not None:
+        rows.colouring.draw_key(strip)
+    for name, position in zip(rows.names or [], positions.T, strict=False):
+        axes.annotate(
+            label(name), position, (0, 5), textcoords="offset points", ha="center", size=8
+        )
+    return figure
+
+
+def draw_sample(
+    coordinates: Floats,
+    weights: Floats,
+    features: tuple[str, ...],
+    title: str,
+    colouring: Colouring | None = None,
+) -> Figure:
+    """A dot for each point, sized by its weight: on an azimuthal map, or by its first features."""
+    if features:
+        positions = _plane(coordinates[:2])[0]
+    else:
+        chart = Azimuthal(*from_normals(normals(coordinates) @ weights))
+        positions = chart.forward(coordinates)
+    frame, colouring = Frame.around(positions), colouring or Numbers("weight", weights)
+    subtitle = (
+        f"{format_count(len(weights), 'point')} with a total weight of {weights.sum():,.10g}; "
+        "a dot grows with its weight"
+    )
+    figure, axes, strip = map_page(frame, title, subtitle, key=True, ticks=bool(features))
+    if features:
+        axes.set(**dict(zip(("xlabel", "ylabel"), map(label, features), strict=False)))
+    else:
+        draw_graticule(axes, trace_graticule(_everywhere(chart), coordinates[:2], frame), frame)
+    _draw_weighted(axes, positions, weights, colouring)
+    colouring.draw_key(strip)
+    return figure
+
+
+def _draw_weighted(axes: Any, positions: Floats, weights: Floats, colouring: Colouring) -> None:
+    order = np.argsort(weights, kind="stable")
+    relative = weights[order] / (np.quantile(weights, 0.95) or 1)
+    largest = np.clip(1400 / np.sqrt(len(weights)), 4, 120)
+    axes.scatter(
+        *positions[:, order],
+        s=largest * (0.12 + np.sqrt(relative)).clip(0, 4),
+        c=colouring.colours(colouring.values[order]),
+        edgecolors="white",
+        linewidths=0.2,
+        rasterized=len(weights) > MOST_DOTS // 10,
+        zorder=3,
+    )
+
+
+def _everywhere(chart: Azimuthal) -> Project:
+    def project(coordinates: Floats) -> tuple[Floats, Bools]:
+        return chart.forward(coordinates), np.ones(coordinates.shape[1], bool)
+
+    return project
+
+
+def _plane(positions: Floats) -> tuple[Floats, list[str]]:
+    """Two axes to draw a map of any dimension on, and what the reader must know about them."""
+    if len(positions) == 1:
+        spread = np.random.default_rng(0).random(positions.shape[1]) * np.ptp(positions) / 5
+        return np.vstack([positions, spread]), ["one dimension, spread upward at random"]
+    return positions[:2], ["three dimensions, seen along map_z"] * (len(positions) > 2)
+
+
+def _some_rows(places: Floats, positions: Floats, frame: Frame) -> tuple[Floats, Floats]:
+    step = -(-positions.shape[1] // _GRATICULE_ROWS)
+    places, positions = places[:, ::step], positions[:, ::step]
+    usable = frame.holds(positions) & np.isfinite(places).all(axis=0)
+    return places[:, usable], positions[:, usable]

@@ -1,0 +1,97 @@
+"""The figure of a report: a Shepard diagram and the error by distance, beside the rivals'."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
+from mlpmds_cli.arrays import Floats
+from mlpmds_cli.plots.style import INK, MUTED, PALETTE, label, new_figure
+from mlpmds_cli.plots.wording import Length, Summary, format_share, length_format, methods_of
+
+# Errors this many times the map's own would flatten it to a line, so they get their own axis.
+_SHARED_AXIS_RATIO = 4
+
+
+def draw_report(summary: Summary, true: Floats, mapped: dict[str, Floats], title: str) -> Figure:
+    """`true` are the distances of some pairs, and `mapped` each method's for the same pairs."""
+    methods, length = methods_of(summary), length_format(summary)
+    subtitle = f"RMS distance error {length(summary['rmse_m'])}; alternatives have their best scale"
+    figure = new_figure(11, 7.6, title, subtitle)
+    upper = figure.add_gridspec(2, 1, height_ratios=(1.75, 1))
+    shepard, by_distance = upper[0].subgridspec(1, 2, width_ratios=(1, 1.5)).subplots()
+    lower = upper[1].subgridspec(1, max(len(methods), 3))
+    _draw_shepard(shepard, true, mapped[methods[0]["name"]], length)
+    _draw_bands(by_distance, methods, length)
+    reaches = {name: np.quantile(np.abs(each - true), 0.998) for name, each in mapped.items()}
+    ours = reaches[methods[0]["name"]]
+    shared = max(reach for reach in reaches.values() if reach <= _SHARED_AXIS_RATIO * ours)
+    for index, method in enumerate(methods):
+        axes, name = figure.add_subplot(lower[index]), method["name"]
+        axes.set_title(
+            f"{label(name)}\nRMS {length(method['rmse_m'])}", color=PALETTE[index], size=9
+        )
+        _draw_errors(axes, true, mapped[name], max(shared, reaches[name]), PALETTE[index], length)
+        if index == 0:
+            axes.set_ylabel("map distance less true distance")
+    return figure
+
+
+def _draw_shepard(axes: Any, true: Floats, mapped: Floats, length: Length) -> None:
+    _dots(axes, true, mapped, PALETTE[0])
+    axes.axline((0, 0), slope=1, color=INK, linewidth=0.6)
+    axes.set(title="Shepard diagram", xlabel="true distance", ylabel="distance on this map")
+    axes.set(xlim=(0, None), ylim=(0, None))
+    _length_ticks(axes, length, 4)
+
+
+def _draw_errors(
+    axes: Any, true: Floats, mapped: Floats, reach: float, colour: str, length: Length
+) -> None:
+    _dots(axes, true, mapped - true, colour)
+    axes.axhline(0, color=INK, linewidth=0.6)
+    reach = 1.05 * reach or 1
+    axes.set(xlim=(0, None), ylim=(-reach, reach), xlabel="true distance")
+    axes.tick_params(labelsize=7.5)
+    _length_ticks(axes, length, 2)
+
+
+def _draw_bands(axes: Any, methods: list[Summary], length: Length) -> None:
+    axes.set(xscale="log", yscale="log", title="Error by distance")
+    axes.set(xlabel="true distance", ylabel="RMS error over RMS distance")
+    for index, method in enumerate(methods):
+        style = {"color": PALETTE[index], "zorder": 3 if index else 4}
+        bands = [(band["rms_distance_m"], band["normalized_stress"]) for band in method["bands"]]
+        line = {"linewidth": 1.2 if index else 2.4, "markersize": 3, "label": label(method["name"])}
+        axes.plot(*_positive(bands), "o-", **line, **style)
+        near = method["neighbours"]
+        spot = _positive([(near["median_distance_m"], near["normalized_stress"])])
+        axes.plot(*spot, "D", markersize=5, markerfacecolor="white", **style)
+    axes.plot([], [], "D", ms=5, mfc="white", color=MUTED, label="nearest neighbours")
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.4)
+    axes.grid()
+    for axis, limits, write in (
+        (axes.xaxis, axes.get_xlim(), length),
+        (axes.yaxis, axes.get_ylim(), format_share),
+    ):
+        axis.set_major_locator(LogLocator(subs=(1,) if limits[1] > 100 * limits[0] else (1, 2, 5)))
+        axis.set_major_formatter(lambda value, _, write=write: write(value))
+        axis.set_minor_locator(NullLocator())
+
+
+def _positive(points: list[tuple[float, float]]) -> Floats:
+    """What a log scale can show of some points, as (2, n)."""
+    return np.reshape([point for point in points if point[0] > 0 and point[1] > 0], (-1, 2)).T
+
+
+def _dots(axes: Any, x: Floats, y: Floats, colour: str) -> None:
+    few = len(x) < 500
+    size, alpha = (10, 0.8) if few else (2.5, 0.4)
+    axes.scatter(x, y, s=size, color=colour, alpha=alpha, linewidths=0, rasterized=not few)
+
+
+def _length_ticks(axes: Any, length: Length, across: int) -> None:
+    for axis, count in (axes.xaxis, across), (axes.yaxis, 5):
+        axis.set_major_locator(MaxNLocator(count, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter(lambda value, _: length(value) if value else "0")

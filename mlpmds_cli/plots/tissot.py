@@ -1,0 +1,93 @@
+"""The figure of a model: its scale error over its domain, and Tissot's ellipses."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from mlpmds_cli.arrays import Floats
+from mlpmds_cli.model.distortion import jacobian, tissot
+from mlpmds_cli.model.projection import Model
+from mlpmds_cli.plots.frame import Frame, key_title, map_page, round_down
+from mlpmds_cli.plots.graticule import draw_graticule, trace_graticule
+from mlpmds_cli.plots.points import draw_points
+from mlpmds_cli.plots.style import INK, MUTED
+from mlpmds_cli.plots.wording import format_share
+
+_MESH_NODES = 360
+_LEVELS = 7
+_ELLIPSES_ACROSS = 15
+# Departures from a circle are magnified until most are about this large.
+_VISIBLE_STRAIN = 0.35
+
+
+def draw_distortion(model: Model, title: str, points: Floats | None = None) -> Figure:
+    """A model's domain coloured by its scale error, with any (2, n) positions of rows on it."""
+    coordinates, positions, inside = _mesh(model)
+    places = coordinates[:, inside]
+    scales = tissot(model, places)
+    errors = np.full(inside.shape, np.nan)
+    errors[inside] = np.maximum(scales["scale_max"] - 1, 1 - scales["scale_min"])
+    frame = Frame.around(positions[:, inside])
+    outlines, gain = _ellipses(model, _ellipse_centres(coordinates, inside), frame)
+
+    subtitle = "Each ellipse is the image of a small circle on the ground"
+    if gain > 1:
+        subtitle += f", with its distortion magnified {gain:,.0f} times"
+    figure, axes, strip = map_page(frame, title, subtitle, key=True)
+    _draw_errors(axes, strip, positions, errors)
+    draw_graticule(axes, trace_graticule(model.project, places, frame), frame)
+    if points is not None:
+        draw_points(axes, frame, points, colour=MUTED)
+    faces = (1, 1, 1, 0.3)
+    axes.add_collection(PolyCollection(outlines, fc=faces, ec=INK, lw=0.7, zorder=4), autolim=False)
+    return figure
+
+
+def _mesh(model: Model) -> tuple[Floats, Floats, Any]:
+    """Degrees and positions, each (2, rows, columns), of a grid, and which are in the domain."""
+    chart, domain = model.require_earth_map("A picture of distortion")
+    rim = np.pi * chart.radius
+    nodes = domain.lattice(1, rim)
+    low, high = nodes.min(axis=1) - domain.cell, nodes.max(axis=1) + domain.cell
+    counts = np.ceil(_MESH_NODES * (high - low) / np.max(high - low)).astype(int) + 2
+    plane = np.array(np.meshgrid(*map(np.linspace, low, high, counts)))
+    coordinates = chart.inverse(plane.reshape(2, -1))
+    positions, inside = model.project(coordinates)
+    inside = inside.reshape(plane.shape[1:]) & (np.hypot(*plane) < 0.998 * rim)
+    return coordinates.reshape(plane.shape), positions.reshape(plane.shape), inside
+
+
+def _draw_errors(axes: Any, strip: Any, positions: Floats, errors: Floats) -> None:
+    levels = [round_down(max(np.nanquantile(errors, 0.97), 1e-9))]
+    while len(levels) < _LEVELS:
+        levels.insert(0, round_down(0.9 * levels[0]))
+    colours = colormaps["YlOrRd"](np.linspace(0.02, 0.72, _LEVELS + 1))
+    shading = axes.contourf(
+        *positions, np.ma.masked_invalid(errors), levels, colors=colours, extend="both", zorder=1
+    )
+    strip.figure.colorbar(shading, cax=strip).outline.set_visible(False)
+    strip.yaxis.set_minor_locator(NullLocator())
+    strip.yaxis.set_major_formatter(lambda share, _: format_share(share))
+    key_title(strip, "largest scale error\nin any direction")
+
+
+def _ellipse_centres(coordinates: Floats, inside: Any) -> Floats:
+    step = _MESH_NODES // _ELLIPSES_ACROSS
+    rows, columns = (slice(length // 2 % step, None, step) for length in inside.shape)
+    centres = coordinates[:, rows, columns][:, inside[rows, columns]]
+    return centres if centres.size else coordinates[:, inside][:, :1]
+
+
+def _ellipses(model: Model, centres: Floats, frame: Frame) -> tuple[Any, float]:
+    """Outlines, (n, corners, 2), and how many times their distortion is magnified."""
+    axes, scales, _ = np.linalg.svd(jacobian(model, centres).transpose(2, 0, 1))
+    strain = np.quantile(np.abs(scales - 1).max(axis=1), 0.85)
+    gain = max(round_down(_VISIBLE_STRAIN / max(strain, 1e-7)), 1)
+    radii = (scales**gain).clip(0.05, 3) * frame.width / _ELLIPSES_ACROSS / 5
+    angles = np.linspace(0, 2 * np.pi, 48)
+    outlines = (axes * radii[:, None]) @ np.array([np.cos(angles), np.sin(angles)])
+    return outlines.transpose(0, 2, 1) + model.project(centres)[0].T[:, None], gain

@@ -1,0 +1,110 @@
+"""Figures of merit for the map distances of weighted pairs. Keys ending in `_m` are lengths."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from mlpmds_cli.arrays import Floats
+from mlpmds_cli.quality.pairs import Pairs
+
+PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
+_NORMAL_95 = 1.959964
+_BANDS = 7
+_FEWEST_IN_BAND = 10
+
+
+def rms(values: Floats, weights: Floats) -> float:
+    """Weighted root mean square; NaN of nothing."""
+    return float(np.sqrt(_ratio(weights @ (values * values), weights.sum())))
+
+
+def rmse_interval(pairs: Pairs, mapped: Floats) -> list[float]:
+    """The 95% confidence interval of the RMS error over all the pairs that these stand for."""
+    errors = mapped - pairs.true
+    rmse = rms(errors, pairs.weights)
+    if pairs.complete or rmse == 0:
+        return [rmse, rmse]
+    # The delta method for a ratio of two sums, on a log scale because squared errors are skewed.
+    spread = np.linalg.norm(pairs.weights * ((errors / rmse) ** 2 - 1)) / pairs.weights.sum()
+    factor = float(np.exp(_NORMAL_95 * spread / 2))
+    return [rmse / factor, rmse * factor]
+
+
+def best_scale(pairs: Pairs, mapped: Floats) -> float:
+    """The factor on map distances that leaves the least RMS error."""
+    weighted = pairs.weights * mapped
+    return _ratio(weighted @ pairs.true, weighted @ mapped, default=1.0)
+
+
+def percentiles(
+    values: Floats, weights: Floats, levels: dict[str, float] = PERCENTILES
+) -> dict[str, float]:
+    """Weighted percentiles by name, each a value that occurs; NaN of nothing."""
+    if not len(values):
+        return dict.fromkeys(levels, np.nan)
+    found = np.quantile(values, list(levels.values()), weights=weights, method="inverted_cdf")
+    return dict(zip(levels, found.tolist(), strict=True))
+
+
+def error_figures(pairs: Pairs, mapped: Floats, free_scale: bool = False) -> dict[str, Any]:
+    """RMS error, normalised stress, relative errors and RMS log error.
+
+    Pairs at one place have no relative error. With `free_scale` the log error is taken at the
+    scale that is best for it.
+    """
+    rmse = rms(mapped - pairs.true, pairs.weights)
+    apart = pairs.true > 0
+    ratios, weights = mapped[apart] / pairs.true[apart], pairs.weights[apart]
+    with np.errstate(divide="ignore", invalid="ignore"):  # two places on one spot of the map
+        logs = np.log(ratios)
+        if free_scale:
+            logs -= _ratio(weights @ logs, weights.sum())
+    return {
+        "rmse_m": rmse,
+        "normalized_stress": _ratio(rmse, rms(pairs.true, pairs.weights)),
+        "rms_log_error": rms(logs, weights),
+        "relative_error": percentiles(np.abs(ratios - 1), weights),
+        "pairs": len(mapped),
+    }
+
+
+class Bands:
+    """Pairs grouped by true distance, at 1, 3, 10, 30 and so on; the first band starts at zero."""
+
+    def __init__(self, pairs: Pairs) -> None:
+        self.pairs = pairs
+        longest = pairs.true.max() or 1.0
+        decades = np.floor(np.log10(longest)) + np.arange(-_BANDS, 2)
+        steps = np.outer(10.0**decades, [1, 3]).ravel()
+        steps = steps[: np.searchsorted(steps, longest, side="right") + 1][-_BANDS:]
+        few = min(_FEWEST_IN_BAND, len(pairs.true))
+        self.edges = np.append(0, steps[steps > np.partition(pairs.true, few - 1)[few - 1]])
+        self.band = np.searchsorted(self.edges, pairs.true, side="right") - 1
+        self.counts = np.bincount(self.band, minlength=len(self.edges) - 1)
+        self.weights = self._totals(1.0)
+        self.squares = self._totals(pairs.true**2)
+
+    def figures(self, mapped: Floats) -> list[dict[str, Any]]:
+        """For each band that holds a pair, its bounds, RMS error and normalised stress."""
+        errors = self._totals((mapped - self.pairs.true) ** 2)
+        return [
+            {
+                "from_m": start,
+                "to_m": end,
+                "pairs": int(self.counts[band]),
+                "rms_distance_m": _ratio(self.squares[band], self.weights[band]) ** 0.5,
+                "rmse_m": _ratio(errors[band], self.weights[band]) ** 0.5,
+                "normalized_stress": _ratio(errors[band], self.squares[band]) ** 0.5,
+            }
+            for band, (start, end) in enumerate(itertools.pairwise(self.edges.tolist()))
+            if self.counts[band]
+        ]
+
+    def _totals(self, values: Floats | float) -> Floats:
+        totals: Any = np.bincount(self.band, self.pairs.weights * values, len(self.edges) - 1)
+        return totals
+
+
+def _ratio(top: Any, bottom: Any, default: float = np.nan) -> float:
+    return float(top / bottom) if bottom > 0 else default

@@ -1,0 +1,219 @@
+"""The mathematics of `eval`, against figures worked out over every pair."""
+
+import numpy as np
+import pyarrow.parquet as pq
+import pyproj
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist, pdist, squareform
+from sklearn.decomposition import PCA
+
+from benchmarks.inputs import PLACES
+from mlpmds_cli.earth.coordinates import cartesian, spiral
+from mlpmds_cli.earth.standard import standard_projections
+from mlpmds_cli.quality import reference
+from mlpmds_cli.quality.figures import rmse_interval
+from mlpmds_cli.quality.neighbours import nearest_neighbours
+from mlpmds_cli.quality.pairs import choose_anchors, choose_pairs, row_errors
+from mlpmds_cli.quality.score import MappedRows, score_map
+from mlpmds_cli.quality.spaces import Earth, Space
+
+GEOD = pyproj.Geod(ellps="WGS84")
+
+
+def places_in(country):
+    table = pq.read_table(PLACES, filters=[("country", "=", country)])
+    return np.array([table["latitude"], table["longitude"]])
+
+
+def projected(places, definition):
+    return np.array(pyproj.Proj(definition)(places[1], places[0]))
+
+
+def geodesics(places):
+    first, second = np.triu_indices(places.shape[1], 1)
+    return GEOD.inv(*places[::-1, first], *places[::-1, second])[2]
+
+
+def products(weights):
+    return squareform(np.outer(weights, weights), checks=False)
+
+
+def rms(values, weights=None):
+    return np.sqrt(np.average(values**2, weights=weights))
+
+
+def score(space, positions, weights=None, in_domain=None, pairs=None):
+    count = positions.shape[1]
+    weights = np.ones(count) if weights is None else weights
+    in_domain = np.ones(count, bool) if in_domain is None else in_domain
+    rows = MappedRows(space, positions, weights, in_domain, np.arange(count) + 1)
+    return score_map(rows, pairs, seed=0).summary
+
+
+@pytest.fixture(scope="module")
+def greece():
+    places = places_in("GR")[:, ::5]
+    return places, projected(places, "+proj=laea +lat_0=38 +lon_0=24 +ellps=WGS84")
+
+
+def test_every_figure_of_a_small_map_is_exact(greece):
+    places, positions = greece
+    true, mapped = geodesics(places), pdist(positions.T)
+    summary = score(Earth(places), positions)
+    assert (summary["all_pairs"], summary["pairs"]) == (True, len(true))
+    assert summary["rmse_interval_m"] == pytest.approx([rms(mapped - true)] * 2)
+    assert summary["normalized_stress"] == pytest.approx(rms(mapped - true) / rms(true))
+    assert summary["rms_log_error"] == pytest.approx(rms(np.log(mapped / true)))
+    relative = np.percentile(np.abs(mapped / true - 1), [50, 90, 99])
+    assert list(summary["relative_error"].values()) == pytest.approx(relative, rel=1e-3)
+    assert sum(band["pairs"] for band in summary["bands"]) == len(true)
+    for band in summary["bands"]:
+        chosen = (band["from_m"] <= true) & (true < band["to_m"])
+        assert band["rmse_m"] == pytest.approx(rms((mapped - true)[chosen]))
+    worst = np.sort(np.abs(mapped - true))[::-1][:5]
+    assert [abs(pair["error_m"]) for pair in summary["worst_pairs"]] == pytest.approx(worst)
+    matrix = squareform(true) + np.diag(np.full(places.shape[1], np.inf))
+    near = np.arange(len(matrix)), matrix.argmin(axis=1)
+    assert summary["neighbours"]["rmse_m"] == pytest.approx(rms(squareform(mapped - true)[near]))
+
+
+def test_rivals_get_their_best_scale_on_the_same_pairs(greece):
+    places, positions = greece
+    true = geodesics(places)
+    rivals = {rival["name"]: rival for rival in score(Earth(places), positions)["rivals"]}
+    assert len(rivals) == 4
+    for name, crs in ("UTM zone 34N", "EPSG:32634"), ("Web Mercator", "EPSG:3857"):
+        mapped = pdist(projected(places, crs).T)
+        scale = np.linalg.lstsq(mapped[:, None], true)[0][0]
+        assert rivals[name]["rmse_m"] == pytest.approx(rms(scale * mapped - true))
+
+
+@pytest.mark.parametrize(
+    ("country", "zones"), [("NZ", ["UTM zone 59S"]), ("FJ", ["UTM zone 60S"]), ("US", [])]
+)
+def test_utm_is_a_rival_only_where_one_zone_fits(country, zones):
+    places = places_in(country)
+    names = standard_projections(places, np.ones(places.shape[1]))
+    assert [name for name in names if "UTM" in name] == zones
+
+
+def test_lamberts_map_of_the_sphere_has_its_published_log_error():
+    places = spiral(3000)
+    summary = score(Earth(places), projected(places, "+proj=eqc +ellps=WGS84"), pairs=100_000)
+    assert summary["rivals"][1]["rms_log_error"] == pytest.approx(0.343, abs=0.004)
+
+
+def test_features_are_scored_beside_pca():
+    features = np.random.default_rng(0).normal(size=(200, 5)) * [1, 9, 2, 5, 1]
+    summary = score(Space(features.T), features.T[:2])
+    true, mapped = pdist(features), pdist(PCA(2).fit_transform(features))
+    assert summary["rmse_m"] == pytest.approx(rms(pdist(features[:, :2]) - true))
+    best = rms(mapped * (mapped @ true) / (mapped @ mapped) - true)
+    assert [(rival["name"], rival["rmse_m"]) for rival in summary["rivals"]] == [
+        ("PCA", pytest.approx(best))
+    ]
+
+
+@given(st.integers(0, 1000), st.integers(3, 40), st.integers(1, 3))
+def test_weights_and_the_domain_split_the_pairs_exactly(seed, count, dim):
+    random = np.random.default_rng(seed)
+    points, positions = random.normal(size=(3, count)), random.normal(size=(dim, count))
+    weights, inside = random.integers(0, 4, count).astype(float), random.random(count) < 0.7
+    weights[:3], inside[:3] = 1, [True, True, False]
+    errors = pdist(positions.T) - pdist(points.T)
+    summary = score(Space(points), positions, weights, inside)
+    every, within = products(weights), products(weights * inside)
+    assert summary["rmse_m"] == pytest.approx(rms(errors, within))
+    assert summary["outside"]["rmse_m"] == pytest.approx(rms(errors, every - within))
+    assert summary["rmse_all_rows_m"] == pytest.approx(rms(errors, every))
+
+
+def heavy_tailed(case):
+    """Generated points, a map of them whose error lies in few pairs, and the rows' weights."""
+    random = np.random.default_rng(1)
+    points, weights = random.normal(size=(2, 4000)), np.ones(4000)
+    positions = points + random.normal(0, 1e-3, points.shape)
+    if case == "one stray row":
+        positions[:, 1234] += 50
+    elif case == "errors without a variance":
+        positions += 1e-3 * random.standard_cauchy(points.shape)
+    elif case == "torn edge":
+        positions[0] += (points[0] > 2.8) * np.sign(points[1])
+    else:
+        positions += 1e-3 * random.standard_t(2, points.shape)
+        weights = random.pareto(0.7, 4000)
+    return points, positions, weights
+
+
+@pytest.mark.parametrize(
+    "case", ["one stray row", "errors without a variance", "torn edge", "skewed weights"]
+)
+def test_the_interval_holds_the_truth_95_times_in_100(case):
+    points, positions, weights = heavy_tailed(case)
+    truth = rms(pdist(positions.T) - pdist(points.T), products(weights))
+    space, intervals = Space(points, jobs=1), []
+    for seed in range(400):
+        random = np.random.default_rng(seed)
+        errors = row_errors(space, positions, choose_anchors(weights, random))
+        pairs = choose_pairs(space, weights, weights > 0, errors, 2000, random)
+        mapped = Space(positions, jobs=1).distances(pairs.first, pairs.second)
+        intervals.append(rmse_interval(pairs, mapped))
+    low, high = np.transpose(intervals)
+    assert 0.92 <= np.mean((low <= truth) & (truth <= high)) <= 0.98
+
+
+def test_sampled_pairs_outside_the_domain_stand_for_all_of_them():
+    points, positions, weights = heavy_tailed("errors without a variance")
+    inside = points[0] < 0.5
+    errors = pdist(positions.T) - pdist(points.T)
+    summary = score(Space(points), positions, weights, inside, pairs=200_000)
+    assert summary["outside"]["rmse_m"] == pytest.approx(rms(errors[products(inside) == 0]), 0.02)
+    assert summary["rmse_all_rows_m"] == pytest.approx(rms(errors), 0.02)
+
+
+def test_neighbours_are_the_true_nearest_among_many_rows_of_any_density():
+    random = np.random.default_rng(0)
+    table = pq.read_table(PLACES, columns=["latitude", "longitude"])
+    harbour = random.normal([[54], [10]], 1e-5, (2, 50_000))
+    distinct = np.unique(cartesian(np.hstack([np.array(table.columns), harbour])), axis=1)
+    points = random.permutation(np.hstack([distinct, distinct[:, [7] * 20_000]]), axis=1)
+    rows = random.choice(points.shape[1], 3000)
+    found = np.linalg.norm(points[:, rows] - points[:, nearest_neighbours(points, rows)], axis=0)
+    assert found == pytest.approx(KDTree(distinct.T).query(points[:, rows].T, k=2)[0][:, 1])
+
+
+@given(st.integers(0, 1000), st.integers(1, 5), st.integers(2, 60))
+def test_a_neighbour_is_never_a_duplicate(seed, dim, count):
+    points = np.random.default_rng(seed).integers(-1, 2, (dim, count)).astype(float)
+    matrix = cdist(points.T, points.T)
+    matrix[matrix == 0] = np.inf
+    nearest = nearest_neighbours(points, np.arange(count))
+    found = np.where(nearest < 0, np.inf, matrix[np.arange(count), nearest])
+    assert np.array_equal(found, matrix.min(axis=1))
+
+
+def test_a_globe_pressed_flat_overlaps_and_a_projection_does_not():
+    places = spiral(5000)
+    flat = score(Earth(places), cartesian(places)[:2], pairs=5000)["overlap"]
+    assert flat["share"] > 0.8
+    assert flat["worst_pair"]["true_m"] > 19e6
+    kilometres = projected(places, "+proj=moll +ellps=WGS84 +units=km")
+    assert score(Earth(places), kilometres, pairs=5000)["overlap"]["share"] == 0
+
+
+def test_rmse_d_ignores_a_rigid_move_and_rmse_dm_is_the_matrices(monkeypatch):
+    random = np.random.default_rng(0)
+    theirs, noise = random.normal(0, 100, (2, 900)), random.normal(0, 0.1, (2, 900))
+    ours = np.array([[0.6, 0.8], [0.8, -0.6]]) @ (theirs + noise) + 55
+    truth = rms(pdist(ours.T) - pdist(theirs.T))
+    exact = reference.compare_maps(ours, theirs, None, seed=0)
+    assert exact["mirrored"]
+    assert exact["rmse_d_m"] == pytest.approx(rms(np.hypot(*noise)), rel=0.01)
+    assert exact["rmse_dm_m"] == pytest.approx(truth, rel=1e-9)
+    monkeypatch.setattr(reference, "EXACT_ROWS", 100)
+    estimate = reference.compare_maps(ours, theirs, 50_000, seed=0)
+    assert not estimate["all_pairs"]
+    assert estimate["rmse_dm_m"] == pytest.approx(truth, rel=0.02)
