@@ -54,10 +54,10 @@ class MdsSettings:
 
 @dataclass(frozen=True)
 class TrainSettings:
-    """The network, and how it is fitted."""
+    """The network, and how it is fitted. No layers means one that grows until it is wide enough."""
 
-    layers: tuple[int, ...] = (16, 16)
-    activation: str = "isru"
+    layers: tuple[int, ...] = ()
+    activation: str | None = None
     optimizer: str = "auto"
     inputs: str = "base"
     epochs: int = 200

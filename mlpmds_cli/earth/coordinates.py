@@ -67,6 +67,13 @@ def wrap_longitudes(longitudes: Floats) -> Floats:
     return np.where(beyond, np.round(longitudes - 360, 12), longitudes)
 
 
+def canonical(coordinates: Floats) -> Floats:
+    """A copy with one spelling for each place: wrapped longitudes, and longitude 0 at a pole."""
+    result = np.nan_to_num(coordinates)
+    result[1] = np.where(np.abs(result[0]) == 90, 0.0, wrap_longitudes(result[1]))
+    return result
+
+
 def spiral(count: int) -> Floats:
     """`count` points spread evenly over the sphere (a Fibonacci lattice); (2, count) degrees."""
     steps = np.arange(count)

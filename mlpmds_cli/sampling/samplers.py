@@ -1,0 +1,101 @@
+"""Each way to sample, as a step for every batch and a step that ends the pass."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from mlpmds_cli.arrays import Floats
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.sampling.cells import sample_cells
+from mlpmds_cli.sampling.reservoir import Rows, draw_uniform, sample_clusters
+from mlpmds_cli.sampling.sample import Sample
+from mlpmds_cli.sampling.tally import Counter, Tally, as_sample
+from mlpmds_cli.settings import SampleSettings
+
+# A pass keeps this many times the sample's size, and at least `_LEAST_KEPT` points.
+_KEPT_A_POINT, _LEAST_KEPT = 8, 16_000
+
+
+class Drawn(NamedTuple):
+    """The sample, and a larger one with true weights, on which to estimate a map's error."""
+
+    sample: Sample
+    evidence: Sample
+
+
+class Sampler(Protocol):
+    def reduce(self, coordinates: Floats, weights: Floats | None) -> Any:
+        """What to keep of a batch of at least one row. It runs on any thread or worker."""
+
+    def finish(self, reduced: Iterable[Any]) -> Drawn:
+        """The sample, from what was kept of at least one batch, in the rows' order."""
+
+
+def make_sampler(settings: SampleSettings, on_earth: bool, seed: int) -> Sampler:
+    """The sampler that `settings.method` names, for places or for features."""
+    if settings.method == "dbscan":
+        if not on_earth:
+            raise MlpmdsError("--method dbscan is for places; with --features use cells or uniform")
+        from mlpmds_cli.sampling.dbscan import DbscanSampler
+
+        return DbscanSampler(settings)
+    if settings.method == "cells" and on_earth:
+        return CellSampler(settings.size)
+    return UniformSampler(settings, seed)
+
+
+def kept_points(size: int) -> int:
+    """How many points a pass keeps for a sample of this size."""
+    return max(_KEPT_A_POINT * size, _LEAST_KEPT)
+
+
+def require_weight(weights: Floats) -> None:
+    if not weights.any():
+        raise MlpmdsError("every weight is zero; some rows must have a positive one")
+
+
+class CellSampler:
+    """Places, tallied in small cells that are then merged."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._counter = size, Counter(kept_points(size))
+
+    def reduce(self, coordinates: Floats, weights: Floats | None) -> Tally:
+        return self._counter.count(coordinates, weights)
+
+    def finish(self, reduced: Iterable[Tally]) -> Drawn:
+        waiting: list[Tally] = []
+        for tally in reduced:
+            waiting.append(tally)
+            if sum(len(each.keys) for each in waiting) > 8 * self._counter.limit:
+                waiting = [self._counter.merge(waiting)]
+        points = as_sample(self._counter.merge(waiting))
+        require_weight(points.weights)
+        return Drawn(sample_cells(points, self._size), points)
+
+
+class UniformSampler:
+    """Rows drawn with equal chances; for features, k-means cells of a larger such draw."""
+
+    def __init__(self, settings: SampleSettings, seed: int) -> None:
+        self._settings, self._seed = settings, seed
+
+    def reduce(self, coordinates: Floats, weights: Floats | None) -> Rows:
+        return Rows(coordinates, np.ones(coordinates.shape[1]) if weights is None else weights)
+
+    def finish(self, reduced: Iterable[Rows]) -> Drawn:
+        size = self._settings.size
+        drawn, extremes = draw_uniform(reduced, kept_points(size), self._seed)
+        require_weight(drawn.weights)
+        if self._settings.method == "cells":
+            return Drawn(sample_clusters(drawn, extremes, size), drawn)
+        weights = drawn.weights[:size] * (drawn.weights.sum() / drawn.weights[:size].sum())
+        return Drawn(Sample(drawn.coordinates[:, :size], weights, drawn.radii[:size]), drawn)
+
+
+def weighted(drawn: Drawn, settings: SampleSettings) -> Drawn:
+    """The draw as the settings want it: without weights, each point that pulls counts once."""
+    if settings.weights:
+        return drawn
+    return drawn._replace(sample=drawn.sample._replace(weights=np.sign(drawn.sample.weights)))
