@@ -16,12 +16,13 @@ _TRIALS = 6
 
 
 class Minimum(NamedTuple):
-    """`value` is that of `x`; `passes` counts evaluations; not `converged` means they ran out."""
+    """`value` and `gradient` are those at `x`; not `converged` means the `passes` ran out."""
 
     x: Floats
     value: float
     passes: int
     converged: bool
+    gradient: Floats
 
 
 def minimize(
@@ -45,14 +46,14 @@ def minimize(
         step = -_inverse_hessian_times(gradient, history, precondition)
         for _ in range(_TRIALS):
             if passes >= max_passes:
-                return Minimum(x, value, passes, False)
+                return Minimum(x, value, passes, False, gradient)
             slope = float(np.vdot(gradient, step))
             new_value, new_gradient = evaluate(x + step)
             passes += 1
             if new_value <= value + 1e-4 * min(slope, 0):
                 break
             if -slope <= tolerance * value:
-                return Minimum(x, value, passes, True)
+                return Minimum(x, value, passes, True, gradient)
             # Go to the lowest point of the parabola through what is known.
             step = step * np.fmin(0.5, np.fmax(0.02, -slope / (2 * (new_value - value - slope))))
         else:
@@ -62,7 +63,7 @@ def minimize(
             history.append((step, change))
         small_gains = small_gains + 1 if value - new_value <= tolerance * value else 0
         x, value, gradient = x + step, new_value, new_gradient
-    return Minimum(x, value, passes, True)
+    return Minimum(x, value, passes, True, gradient)
 
 
 def _inverse_hessian_times(

@@ -1,0 +1,124 @@
+"""The things that MDS places, with the true distances between them."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.earth import coordinates as earth
+from mlpmds_cli.mds import pairs
+from mlpmds_cli.settings import METRICS
+
+# Pairs in one block of NumPy work: few enough that its temporaries stay in the cache.
+_BLOCK_PAIRS = 2**16
+
+
+class Space(Protocol):
+    """Distances are in `unit`s, so that no result depends on the input's; most are near `extent`."""
+
+    @property
+    def unit(self) -> float: ...
+
+    @property
+    def extent(self) -> float: ...
+
+    def __len__(self) -> int: ...
+
+    def take(self, indices: Ints) -> Self: ...
+
+    def distances(self, rows: slice | Ints, columns: slice | Ints, dtype: type) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Points:
+    """Points under a metric: (k, n) vectors less their `centre`, which keeps float32 precise."""
+
+    metric: int
+    vectors: Floats
+    centre: Floats
+    unit: float
+
+    @classmethod
+    def on_earth(cls, coordinates: Floats, metric: str) -> "Points":
+        """From (2, n) degrees, or (3, n) with an altitude, which only `euclidean` uses."""
+        if metric == "euclidean":
+            return cls.in_space(earth.cartesian(coordinates))
+        if metric == "geodesic":
+            vectors, unit = earth.reduced_vectors(coordinates), earth.EQUATORIAL_RADIUS
+        else:
+            vectors, unit = earth.normals(coordinates), earth.MEAN_RADIUS
+        centre = np.median(vectors, axis=1, keepdims=True)
+        return cls(METRICS.index(metric), vectors - centre, centre, unit)
+
+    @classmethod
+    def in_space(cls, vectors: Floats) -> "Points":
+        """From (P, n) Cartesian coordinates."""
+        centre = np.median(vectors, axis=1, keepdims=True)
+        unit = float(np.abs(vectors - centre).max()) or 1.0
+        return cls(pairs.EUCLIDEAN, (vectors - centre) / unit, centre / unit, unit)
+
+    @property
+    def extent(self) -> float:
+        return float(np.abs(self.vectors).max()) or 1.0
+
+    def __len__(self) -> int:
+        return self.vectors.shape[1]
+
+    def take(self, indices: Ints) -> "Points":
+        return replace(self, vectors=self.vectors[:, indices])
+
+    def distances(self, rows: slice | Ints, columns: slice | Ints, dtype: type) -> Floats:
+        """The (rows, columns) block of the distance matrix."""
+        first, second = self.vectors[:, rows].astype(dtype), self.vectors[:, columns].astype(dtype)
+        return self.between(first[:, :, None], second[:, None, :])
+
+    def between(self, first: Floats, second: Floats) -> Floats:
+        """Distances between (k, ...) selections of `vectors`, broadcast against each other."""
+        gaps = first - second
+        height_sum = 2 * (first[-1] + float(self.centre[-1, 0])) - gaps[-1]
+        return pairs.distance(self.metric, squared_lengths(gaps), height_sum, gaps[-1])
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Items known only by a symmetric (n, n) matrix of distances."""
+
+    values: Floats
+    unit: float
+    extent = 1.0
+
+    @classmethod
+    def of(cls, values: Floats) -> "Matrix":
+        return cls(values, float(values.max()) or 1.0)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, indices: Ints) -> "Matrix":
+        return replace(self, values=self.values[np.ix_(indices, indices)])
+
+    def distances(self, rows: slice | Ints, columns: slice | Ints, dtype: type) -> Floats:
+        """The (rows, columns) block of the distance matrix."""
+        return (self.values[rows][:, columns] / self.unit).astype(dtype, copy=False)
+
+
+def squared_lengths(vectors: Floats) -> Floats:
+    """Of (k, ...) vectors."""
+    return np.einsum("k...,k...->...", vectors, vectors)
+
+
+def block_rows(columns: int) -> int:
+    """How many rows of this many pairs make a block that fits the cache."""
+    return max(1, _BLOCK_PAIRS // max(columns, 1))
+
+
+def row_blocks(rows: int, columns: int) -> list[slice]:
+    """Slices that cut a (rows, columns) table of pairs into blocks that fit the cache."""
+    step = block_rows(columns)
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+
+def blur_of(space: Space, dtype: type) -> Any:
+    """The distance, as a `dtype` scalar, under which rounding hides the gap between two points."""
+    return dtype(np.finfo(dtype).eps * space.extent)

@@ -1,0 +1,68 @@
+"""Layouts to start from. Stress has local minima, so a few are tried on a coarse sample."""
+
+import numpy as np
+
+from mlpmds_cli.arrays import Floats
+from mlpmds_cli.earth.azimuthal import Azimuthal
+from mlpmds_cli.earth.coordinates import from_normals, local_axes, normals, spiral
+from mlpmds_cli.mds.classical import classical_mds
+from mlpmds_cli.mds.orientation import weighted_centre
+from mlpmds_cli.mds.procrustes import fit_rigid
+from mlpmds_cli.mds.space import Space
+from mlpmds_cli.mds.stress import Stress
+
+_CENTRES_SCORED = 60
+_CENTRES_TRIED = 5
+_RANDOM_STARTS = 4
+
+
+def azimuthal_starts(
+    coordinates: Floats, shares: Floats, unit: float, stress: Stress
+) -> list[Floats]:
+    """The azimuthal map at the centre, and for wide data the best few with other centres.
+
+    A centre decides where the globe is torn open, which no later step can move far.
+    """
+    centre = weighted_centre(coordinates, shares)
+    starts = [Azimuthal(*centre).forward(coordinates) / unit]
+    if not _is_wide(coordinates, centre):
+        return starts
+    others = [Azimuthal(*other).forward(coordinates) / unit for other in spiral(_CENTRES_SCORED).T]
+    # Azimuthal distances are never too short, so a wide map is better a little smaller.
+    others = sorted(others, key=lambda start: stress(0.9 * start)[0])
+    return starts + others[:_CENTRES_TRIED]
+
+
+def general_starts(space: Space, shares: Floats, dim: int, seed: int) -> list[Floats]:
+    """Classical MDS, and copies of it that are shaken ever harder."""
+    everything = slice(None)
+    classical, _ = classical_mds(space.distances(everything, everything, np.float64), dim, shares)
+    random = np.random.default_rng(seed)
+    return [
+        classical + random.normal(0, shake * classical[0].std(), classical.shape)
+        for shake in np.linspace(0, 1, _RANDOM_STARTS + 1)
+    ]
+
+
+def closest_azimuthal(coordinates: Floats, shares: Floats, positions: Floats) -> Azimuthal:
+    """The azimuthal map most like a layout, in metres, of places: the one torn where that is."""
+    centre = weighted_centre(coordinates, shares)
+    if not _is_wide(coordinates, centre):
+        return Azimuthal(*map(float, centre))
+
+    def mismatch(candidate: Floats) -> float:
+        plane = Azimuthal(*candidate).forward(coordinates)
+        linear, offset = fit_rigid(plane, positions, shares)
+        return float(np.sum((linear @ plane + offset - positions) ** 2, axis=0) @ shares)
+
+    centre = min([centre, *spiral(30).T], key=mismatch)
+    turns = np.linspace(0, 2 * np.pi, 6, endpoint=False)
+    for step in 0.4 * 0.6 ** np.arange(7):
+        ring = np.array([step * np.cos(turns), step * np.sin(turns), np.ones(6)])
+        centre = min([centre, *from_normals(local_axes(centre).T @ ring).T], key=mismatch)
+    return Azimuthal(*map(float, centre))
+
+
+def _is_wide(coordinates: Floats, centre: Floats) -> bool:
+    """Whether the places reach past the centre's hemisphere."""
+    return bool(np.min(normals(centre) @ normals(coordinates)) < 0)
