@@ -1,0 +1,98 @@
+"""Grow a network where it misses most, until it is good enough.
+
+Random units waste most of a fit on finding their places, and never find those of a small cluster
+far from the rest. So each new unit is the best of many that are drawn at the worst misses, at
+every scale from the gap between points to the whole map.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from mlpmds_cli.arrays import Floats
+from mlpmds_cli.model.marquardt import Targets, descend
+from mlpmds_cli.model.network import Network
+
+log = logging.getLogger(__name__)
+
+# A step's cost grows with the square of the weights; past this Adam is the better way.
+MOST_WEIGHTS = 2000
+_FIRST_UNITS, _MORE_UNITS, _MOST_UNITS = 16, 8, 64
+_CANDIDATES = 160
+_STEPS_A_ROUND, _LAST_STEPS = 4, 40
+
+
+def grow(empty: Network, targets: Targets, random: np.random.Generator) -> Network:
+    """One hidden layer, as narrow as will do. `empty` has that layer with no units yet."""
+    most = min(_MOST_UNITS, MOST_WEIGHTS // (len(targets.inputs) + 1 + len(targets.outputs)))
+    network, units = empty, min(_FIRST_UNITS, most)
+    while units > 0:
+        network = _widened(network, targets, units, random)
+        network, cost = descend(network, targets, _STEPS_A_ROUND)
+        log.debug(
+            "Network of %d units: cost %.3g of enough", _width(network), cost / targets.enough
+        )
+        units = min(_MORE_UNITS, most - _width(network)) * (cost > targets.enough)
+    return descend(network, replace(targets, enough=3 * targets.enough), _LAST_STEPS)[0]
+
+
+def fit_layers(
+    empty: Network, targets: Targets, sizes: Sequence[int], random: np.random.Generator
+) -> Network:
+    """Hidden layers of given sizes. The deeper ones start by passing the first one on."""
+    first = _widened(empty, targets, sizes[0], random).layers[0]
+    deeper = [
+        np.eye(after, before + 1) + random.normal(0, 0.3 / np.sqrt(before), (after, before + 1))
+        for before, after in pairwise(sizes)
+    ]
+    last = np.zeros((len(targets.outputs), sizes[-1] + 1))
+    network = targets.with_best_outputs(replace(empty, layers=(first, *deeper, last)))
+    return descend(network, targets, _LAST_STEPS)[0]
+
+
+def _width(network: Network) -> int:
+    return len(network.layers[0])
+
+
+def _widened(
+    network: Network, targets: Targets, units: int, random: np.random.Generator
+) -> Network:
+    """With more hidden units, chosen one by one for how much of the miss each explains."""
+    signals = network.signals(targets.inputs)
+    importance = np.sqrt(np.sum(targets.roots**2, axis=(0, 1)))
+    misses = (signals[-1] - targets.outputs) * importance
+    candidates = _candidates(signals[0][:-1], misses, max(_CANDIDATES, 2 * units), random)
+    pool = replace(network, layers=(candidates, np.zeros((1, len(candidates) + 1))))
+    shapes = pool.signals(targets.inputs)[1][:-1] * importance
+    least = 1e-9 * np.sum(shapes**2, axis=1) + 1e-300
+    known = np.linalg.qr((signals[1] * importance).T)[0]
+    chosen: list[int] = []
+    shapes -= (shapes @ known) @ known.T
+    for _ in range(units):
+        novelty = np.einsum("cn,cn->c", shapes, shapes) + least
+        gains = np.sum((shapes @ misses.T) ** 2, axis=1) / novelty
+        gains[chosen] = -1
+        chosen.append(best := int(np.argmax(gains)))
+        shapes -= np.outer(shapes @ shapes[best] / novelty[best], shapes[best])
+    first = np.vstack([network.layers[0], candidates[chosen]])
+    last = np.zeros((len(targets.outputs), len(first) + 1))
+    return targets.with_best_outputs(replace(network, layers=(first, last)))
+
+
+def _candidates(points: Floats, misses: Floats, count: int, random: np.random.Generator) -> Floats:
+    """(count, P + 1) units, each turning on near one of (P, n) points over the way to another."""
+    chances = np.linalg.norm(misses, axis=0) + 1e-300
+    centres = points[:, random.choice(len(chances), count, p=chances / chances.sum())]
+    gaps = points[:, None, :: 1 + len(chances) // 400] - centres[:, :, None]
+    lengths = np.linalg.norm(gaps, axis=0)
+    ranks = np.ceil(10 ** random.uniform(-1.7, 0, count) * (lengths.shape[1] - 1)).astype(int)
+    partners = np.arange(count), np.argsort(lengths, axis=1)[np.arange(count), ranks]
+    reach = np.where(lengths[partners] > 0, lengths[partners], 1.0)
+    directions = random.normal(size=centres.shape) * 2 / np.sqrt(len(points))
+    directions += gaps[:, *partners] / reach
+    slopes = directions / (np.linalg.norm(directions, axis=0) * reach)
+    biases = random.normal(0, 0.5, count) - np.sum(slopes * centres, axis=0)
+    return np.vstack([slopes, biases]).T

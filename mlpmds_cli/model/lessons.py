@@ -1,0 +1,118 @@
+"""What the network is taught: the sample, support points round it, and the price of each miss."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.earth.azimuthal import Azimuthal
+from mlpmds_cli.mds.placement import Placer, Strain
+from mlpmds_cli.mds.search import Problem, Search
+from mlpmds_cli.model.domain import Region
+from mlpmds_cli.model.marquardt import Targets
+from mlpmds_cli.model.projection import Model
+
+_ANCHORS = 200
+_SUPPORT = 300
+# The share of the weight that is spread evenly over all points, support points too.
+_EVEN_SHARE = 0.03
+# A fit may stop once its misses add this share to the objective: half as much to the RMS error.
+_ENOUGH = 4e-4
+
+
+class Lessons:
+    """An embedded sample, with support points that fill the rest of the domain.
+
+    A network wanders where it saw no data. The support points are placed by the same objective as
+    the sample, and weigh next to nothing. Each miss is priced by what it adds to that objective,
+    so the fit is tight where the map's distances need it: along a thin track, say, not across it.
+    """
+
+    def __init__(
+        self, base: Model, coordinates: Floats, weights: Floats, positions: Floats, search: Search
+    ) -> None:
+        support = _support(base, coordinates, np.random.default_rng(search.seed))
+        if search.settings.solver == "classical":  # its layout is no minimum of the objective
+            support = support[:, :0]
+        coordinates = np.hstack([coordinates, support])
+        self.shares = np.pad(weights / weights.sum(), (0, support.shape[1]))
+        self._problem = Problem.of(coordinates, self.shares, base.metric, not base.features)
+        self._search, self._unit = search, self._problem.space.unit
+        plane = base.chart.forward(coordinates)
+        self._base = base.linear @ plane + base.offset
+        positions, strain = self._with_support(positions)
+        corrections = positions - self._base
+
+        width = max(float(np.ptp(positions[:, : len(weights)], axis=1).max()), 1e-6 * self._unit)
+        firmness = np.trace(strain.stiffness.T) / self._unit**2
+        # No miss under a millionth of the map's width is worth any work.
+        loss = max(strain.losses @ self.shares, (1e-6 * width) ** 2 * firmness @ self.shares)
+        # A point that no flat map places well must not bend the map for those that it does.
+        slack = strain.losses + firmness * np.sum((corrections / 2) ** 2, axis=0)
+        self._weights = self.shares + _EVEN_SHARE / len(self.shares) * loss / (loss + slack)
+        roots = self._roots(strain)
+        # Large output weights cancel, and magnify float32's rounding when points are projected.
+        ridge = _ENOUGH * loss / (3 * width) ** 2 + 1e-12 * np.sum(roots**2)
+        inputs = base.network_inputs(plane, coordinates)
+        outputs = corrections if base.inputs == "base" else positions
+        self.targets = Targets(inputs, outputs, roots, _ENOUGH * loss, ridge)
+        self.loss = float(loss)
+
+    def revised(self, corrections: Floats) -> tuple[Targets, float]:
+        """Targets that lead downhill on the objective itself from some corrections, and its value.
+
+        A map that may not fold cannot follow an embedding that does, and needs these instead.
+        """
+        positions = (self._base + corrections) / self._unit
+        pulling = self._pulling
+        strain = self._placer.strain(positions, positions[:, pulling], self.shares[pulling])
+        # All points move at once, and whole steps would overshoot together.
+        outputs = corrections + 0.8 * strain.newton_steps() * self._unit
+        targets = replace(self.targets, outputs=outputs, roots=self._roots(strain))
+        return targets, float(strain.losses @ self.shares)
+
+    @cached_property
+    def _pulling(self) -> Ints:
+        return np.flatnonzero(self.shares)
+
+    @cached_property
+    def _placer(self) -> Placer:
+        everything = np.arange(len(self.shares))
+        return Placer(self._problem.space, everything, self._pulling, self._search.objective)
+
+    def _with_support(self, positions: Floats) -> tuple[Floats, Strain]:
+        """The positions of all points, and the strain on each."""
+        problem, known = self._problem, positions.shape[1]
+        anchors, shares = problem.take(self._pulling).stand_ins(_ANCHORS)
+        anchors = self._pulling[anchors]
+        anchored = positions[:, anchors] / self._unit
+        placer = Placer(problem.space, np.arange(known), anchors, self._search.objective)
+        strain = placer.strain(positions / self._unit, anchored, shares)
+        if known == len(self.shares):
+            return positions, strain
+        support = np.arange(known, len(self.shares))
+        placed, more = self._search.extend(problem, support, anchors, anchored, shares)
+        return np.hstack([positions, placed * self._unit]), Strain.joined([strain, more])
+
+    def _roots(self, strain: Strain) -> Floats:
+        firmness = np.trace(strain.stiffness.T)[:, None, None]
+        stiffness = strain.stiffness + 1e-3 * firmness * np.eye(len(strain.pulls))
+        return np.linalg.cholesky(stiffness).T * np.sqrt(2 * self._weights) / self._unit
+
+
+def _support(base: Model, coordinates: Floats, random: np.random.Generator) -> Floats:
+    """Coordinates between and round the sample's, out to where the correction has faded."""
+    chart, domain, count = base.chart, base.domain, coordinates.shape[1]
+    if not (isinstance(chart, Azimuthal) and isinstance(domain, Region)):
+        blend = random.uniform(0, 0.5, count)
+        return (1 - blend) * coordinates + blend * coordinates[:, random.permutation(count)]
+    rim = 0.99 * np.pi * chart.radius
+    spacing = np.sqrt(16 * domain.lattice(4, rim, 0.99).shape[1] / _SUPPORT)
+    spread = domain.lattice(max(spacing, 1.0), rim, 0.99)
+    near = chart.forward(coordinates[:, random.integers(count, size=_SUPPORT)])
+    near += (
+        random.normal(size=near.shape) * domain.margin * 10 ** random.uniform(-2, -0.3, _SUPPORT)
+    )
+    support = chart.inverse(np.hstack([spread, near]))
+    return np.pad(support, ((0, len(coordinates) - 2), (0, 0)))
