@@ -49,6 +49,12 @@ def output(what: str, required: bool = True) -> Decorator:
     return click.option("-o", "--output", required=required, type=click.Path(), help=what)
 
 
+def piped_output(what: str) -> Decorator:
+    """`-o`, for a command that is a link in a pipe unless it is given."""
+    text = f"{what}  [default: -]"
+    return click.option("-o", "--output", default="-", type=click.Path(), help=text)
+
+
 points = click.argument("points", nargs=-1, required=True, type=click.Path(readable=False))
 seed = click.option(
     "--seed",
@@ -56,6 +62,11 @@ seed = click.option(
     default=DEFAULT_SEED,
     show_default=True,
     help="Seed of every random choice.",
+)
+inherited_seed = click.option(
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    help=f"Seed of every random choice.  [default: the input's, or {DEFAULT_SEED}]",
 )
 jobs = click.option("--jobs", type=click.IntRange(1), help="Threads.  [default: every core]")
 workers = bundle(

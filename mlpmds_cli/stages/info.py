@@ -1,0 +1,56 @@
+"""What an artifact is, and how it was made."""
+
+from dataclasses import asdict
+from typing import Any
+
+from mlpmds_cli.io.artifacts import read_record, require_kind
+from mlpmds_cli.io.files import PathLike
+from mlpmds_cli.io.models import load_model
+from mlpmds_cli.io.readers import ParquetReader, open_reader
+
+_KINDS = ("model", "map", "sample", "embedding", "report", "cloud")
+
+
+def info(path: PathLike) -> dict[str, Any]:
+    """An artifact's record, with a model's parts or a table's size."""
+    record = require_kind(path, read_record(path), *_KINDS)
+    head = {"kind": record.kind, "format_version": record.format_version, "seed": record.seed}
+    if record.kind == "model":
+        return head | _model_summary(path) | {"settings": record.settings}
+    reader: Any = open_reader(str(path), None, bool, once=False)
+    rows = sum(reader.group_rows) if isinstance(reader, ParquetReader) else len(reader.table)
+    columns = reader.schema.names
+    # What is left out is long, and only for the commands that read the artifact.
+    details = {
+        key: value
+        for key, value in record.details.items()
+        if key == "figures" or key == "features" or not isinstance(value, dict | list)
+    }
+    return head | details | {"rows": rows, "columns": columns, "settings": record.settings}
+
+
+def _model_summary(path: PathLike) -> dict[str, Any]:
+    model = load_model(path)
+    summary: dict[str, Any] = {
+        "model": model.digest,
+        "metric": model.metric,
+        "dim": model.dim,
+        "features": model.features,
+        "altitude": model.altitude,
+    }
+    if model.landmarks is not None:
+        summary["base"] = {"kind": "landmarks", "landmarks": model.landmarks.coordinates.shape[1]}
+    elif model.inputs != "base":
+        summary["base"] = {"kind": "none"}
+    elif model.features:
+        summary["base"] = {"kind": "principal components"}
+    else:
+        summary["base"] = {"kind": "azimuthal", **asdict(model.chart)}
+    if network := model.network:
+        summary["network"] = {
+            "inputs": model.inputs,
+            "layers": [len(layer) for layer in network.layers[:-1]],
+            "activation": network.activation,
+            "weights": network.size,
+        }
+    return summary | {"domain_margin": float(model.domain.margin)} | model.facts

@@ -1,0 +1,76 @@
+"""Reduce a table of any size to a small weighted sample, in one pass."""
+
+import functools
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from mlpmds_cli.io.artifacts import Record
+from mlpmds_cli.io.files import PathLike, check_outputs
+from mlpmds_cli.io.points import PointBatch, PointSource, RowCounts, open_points
+from mlpmds_cli.io.samples import nothing_to_learn, sample_table
+from mlpmds_cli.io.tables import write_table
+from mlpmds_cli.io.writers import output_format
+from mlpmds_cli.sampling.samplers import Drawn, Sampler, make_sampler, weighted
+from mlpmds_cli.settings import ReadOptions, SampleSettings, Workers
+from mlpmds_cli.stages.scan import scan
+
+log = logging.getLogger(__name__)
+
+
+def sample(
+    points: Sequence[PathLike],
+    output: PathLike,
+    read: ReadOptions,
+    sampling: SampleSettings,
+    seed: int,
+    workers: Workers,
+    table_format: str | None = None,
+) -> dict[str, Any]:
+    """Write a sample of some files. Gives the summary."""
+    check_outputs([output], points)
+    output_format(output, table_format)
+    drawn, counts = draw(open_points(points, read), read, sampling, seed, workers)
+    details = {"features": read.features, "altitude": read.alt_column, "rows": counts.rows}
+    record = Record("sample", {"sample": asdict(sampling)}, seed, details)
+    write_table(output, sample_table(drawn.sample, read.features), record, table_format)
+    return {
+        "output": str(output),
+        "points": len(drawn.sample.weights),
+        **counts.as_dict(),
+        "description": counts.describe(),
+    }
+
+
+def draw(
+    source: PointSource, read: ReadOptions, settings: SampleSettings, seed: int, workers: Workers
+) -> tuple[Drawn, RowCounts]:
+    """The sample of an open source, and the count of each kind of row."""
+    sampler = make_sampler(settings, not read.features, seed)
+    total = RowCounts()
+
+    def reduced() -> Iterator[Any]:
+        nonlocal total
+        found = False
+        for counts, kept in scan(source, functools.partial(_reduce, sampler), workers):
+            total += counts
+            if kept is not None:
+                found = True
+                yield kept
+        if not found:
+            raise nothing_to_learn(source, total.describe())
+
+    drawn = weighted(sampler.finish(reduced()), settings)
+    log.debug("Sampled %d points", len(drawn.sample.weights))
+    return drawn, total
+
+
+def _reduce(sampler: Sampler, batch: PointBatch) -> tuple[RowCounts, Any]:
+    coordinates, weights = batch.coordinates, batch.weights
+    if not batch.usable.any():
+        return batch.counts, None
+    if not batch.usable.all():
+        coordinates = coordinates[:, batch.usable]
+        weights = None if weights is None else weights[batch.usable]
+    return batch.counts, sampler.reduce(coordinates, weights)
