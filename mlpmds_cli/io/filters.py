@@ -68,7 +68,8 @@ class Condition:
         # A value with a comma in it may also be meant whole.
         texts = [text.strip() for text in self.value.split(",")]
         if is_text(array.type):
-            array, texts = array.cast(pa.large_string()), [*texts, self.value]
+            array = pc.ascii_trim_whitespace(array.cast(pa.large_string()))
+            texts.append(self.value)
         listed = text_column([text for text in texts if text or is_text(array.type)])
         found = to_numpy(pc.is_in(array, listed.cast(array.type)))
         return found | to_numpy(array.is_null()) if "" in texts else found

@@ -16,7 +16,8 @@ GEONAMES_COLUMNS = (
     *("admin1_code", "admin2_code", "admin3_code", "admin4_code"),
     *("population", "elevation", "dem", "timezone", "modification_date"),
 )
-_GEONAMES_ROW = re.compile(r"\s*\d+(\t[^\t\n]*){17}\t\d{4}-\d\d-\d\d\s")
+# An id, three names, two coordinates, a feature class and a feature code.
+_GEONAMES_ROW = re.compile(r"\d+(\t[^\t]*){3}(\t[-+\d.,eE]+){2}\t[AHLPRSTUV]\t[A-Z\d]*")
 _DECIMAL_COMMA = re.compile(r"[+-]?[\d.]*,\d+([eE][+-]?\d+)?")
 _THOUSANDS_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _ROWS_JUDGED = 200
@@ -71,20 +72,42 @@ def detect_layout(
 
     The header is the first row that passes `is_header`, or else the first that fills the table.
     """
-    if _GEONAMES_ROW.match(head):
-        return Layout("\t", False, GEONAMES_COLUMNS, geonames=True)
     dialects = [("\t", _tabs_are_quoted(head)), (";", True), (",", True), ("|", True)]
     readings = {dialect: _filled_rows(head, *dialect) for dialect in dialects}
-    named = {dialect: _named_header(rows, is_header) for dialect, rows in readings.items()}
-    dialect = max(dialects, key=lambda each: (bool(named[each]), _regularity(readings[each])))
-    rows = readings[dialect]
-    if not rows:
+    dialects.sort(key=lambda dialect: _regularity(readings[dialect]), reverse=True)
+    for dialect in dialects:
+        rows = readings[dialect]
+        if header and (layout := _geonames_layout(head, rows, dialect[0])):
+            return layout
+        if is_header and (named := _named_header(rows, is_header)):
+            return _layout(dialect, rows, named.cells, named.last_line)
+    if not (rows := readings[dialects[0]]):
         return None
-    first = named[dialect] or _first_of_table(rows, header)
-    names = _column_names(first.cells if header else [""] * len(first.cells))
-    skipped = first.last_line if header else first.line - 1
+    first = _first_of_table(rows, header)
+    if header:
+        return _layout(dialects[0], rows, first.cells, first.last_line)
+    return _layout(dialects[0], rows, [""] * len(first.cells), first.line - 1)
+
+
+def _layout(dialect: tuple[str, bool], rows: list[Row], names: list[str], skipped: int) -> Layout:
     commas = dialect[0] != "," and _has_decimal_commas([row for row in rows if row.line > skipped])
-    return Layout(*dialect, names, skipped, commas)
+    return Layout(*dialect, _column_names(names), skipped, commas)
+
+
+def _geonames_layout(head: str, rows: list[Row], separator: str) -> Layout | None:
+    """A dump has no header, so it is known by its rows. It has no quoting either."""
+    width = len(GEONAMES_COLUMNS)
+    known = (row for row in rows[:10] if len(row.cells) >= width and not any(row.cells[width:]))
+    sample = next((row for row in known if _GEONAMES_ROW.fullmatch("\t".join(row.cells[:8]))), None)
+    if sample is None:
+        return None
+    first = next(row for row in rows if row is sample or 2 * sum(map(bool, row.cells)) > width)
+    if not first.cells[0].strip()[:1].isdigit():  # someone has added a header
+        return None
+    first = next(row for row in rows if row is first or row.cells[0].isdigit())
+    names = _column_names([*GEONAMES_COLUMNS, *sample.cells[width:]])
+    quoted = separator != "\t" or head.startswith('"')
+    return Layout(separator, quoted, names, first.line - 1, geonames=True)
 
 
 def _filled_rows(head: str, separator: str, quoted: bool) -> list[Row]:
@@ -102,9 +125,10 @@ def _tabs_are_quoted(head: str) -> bool:
     return len(closed) >= opened - sum(cell[-2] in "\t\r\n" for cell in closed) - (opened > 20)
 
 
-def _named_header(rows: list[Row], is_header: HeaderTest | None) -> Row | None:
-    passed = [row for row in rows if is_header and len(row.cells) > 1 and is_header(row.cells)]
-    return min(passed, key=lambda row: row.cells[0].startswith("#"), default=None)
+def _named_header(rows: list[Row], is_header: HeaderTest) -> Row | None:
+    """A comment may list the columns too, so it is the header only if no other row is."""
+    ordered = sorted(rows, key=lambda row: row.cells[0].startswith("#"))
+    return next((row for row in ordered if len(row.cells) > 1 and is_header(row.cells)), None)
 
 
 def _common_width(rows: list[Row]) -> int:
