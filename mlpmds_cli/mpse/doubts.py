@@ -1,0 +1,198 @@
+"""What low stress can hide: points whose place the views leave open, zoom, and perspective."""
+
+import math
+from dataclasses import replace
+from enum import IntEnum
+
+import numpy as np
+
+from mlpmds_cli.arrays import Bools, Floats, Ints
+from mlpmds_cli.mpse.bundle import EXACT, Fit, adjust, damped
+from mlpmds_cli.mpse.cameras import Freedom
+from mlpmds_cli.mpse.observations import Observations, homogeneous, squared_lengths
+
+# A point is undetermined when its standard error passes this share of a view's radius.
+_OPEN = 0.25
+_LEAST_NOISE = 1e-4
+_DRAWS = 8
+_MAX_ANCHORS = 24
+
+
+class Doubt(IntEnum):
+    """Why a point's place is not determined. A higher reason hides a lower."""
+
+    NONE = 0
+    FEW_DIRECTIONS = 1
+    WEAK_LINK = 2
+    DISCONNECTED = 3
+    NO_DEPTH = 4
+    DISPUTED = 5
+    SEEN_ONCE = 6
+    UNSEEN = 7
+
+    @property
+    def label(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+def find_doubts(
+    fit: Fit,
+    freedom: Freedom,
+    oriented: bool,
+    noise: float,
+    random: np.random.Generator,
+    times_seen: Ints,
+) -> Ints:
+    """(N,) each point's `Doubt`. `oriented`: the keypoints follow fixed projections as given.
+
+    `times_seen`, (N,), counts also the views of a point that the fit leaves out.
+    """
+    seen, noise = fit.seen, max(noise, _LEAST_NOISE)
+    gain = np.square(fit.cameras[:, :, :-1]).sum(axis=2).mean()
+    own_error = noise * np.sqrt(gain * np.square(fit.roots).sum(axis=(0, 1)))
+    doubts = np.where(own_error > _OPEN, Doubt.NO_DEPTH, Doubt.NONE)
+    doubts[seen.times_seen * len(seen.image) < len(fit.cloud)] = Doubt.NO_DEPTH
+    doubts[times_seen == 1] = Doubt.SEEN_ONCE
+    doubts[times_seen == 0] = Doubt.UNSEEN
+    placed = doubts == Doubt.NONE
+    if placed.any():
+        part = Fit(seen.of_points(placed), fit.cameras)
+        doubts[placed] = _shared_doubts(part, freedom, oriented, noise, random)
+    return doubts
+
+
+def _shared_doubts(
+    fit: Fit, freedom: Freedom, oriented: bool, noise: float, random: np.random.Generator
+) -> Ints:
+    """Shake the cameras as far as the noise allows, and see which points move against the rest.
+
+    Groups of views that share three points can be mirrored in the plane of those points. No small
+    turn shows that, but affine cameras slide all the way from the one shape to the other.
+    """
+    drifts = _drifts(fit, freedom if oriented else Freedom("affine"), noise, random)
+    held = _largest_part(fit, drifts)
+    doubts = np.where(held, Doubt.NONE, Doubt.WEAK_LINK)
+    if not held.all():
+        doubts[~_connected(fit.seen, held)] = Doubt.DISCONNECTED
+    if held.any():
+        main = Fit(fit.seen.of_points(held), fit.cameras)
+        if _bends(main, freedom, noise, random) or _has_flat_twin(main, freedom, noise):
+            doubts[held] = Doubt.FEW_DIRECTIONS
+    return doubts
+
+
+def _drifts(fit: Fit, freedom: Freedom, noise: float, random: np.random.Generator) -> Floats:
+    """(draws, d, N) moves of the cloud, for cameras drawn from their covariance."""
+    directions = freedom.directions(fit.cameras)
+    precision = damped(fit.camera_hessian(directions), 1e-11) / noise**2
+    precision.flat[:: len(precision) + 1] += 1e-2  # keeps what is wholly free to about 10
+    draws = random.standard_normal((len(precision), _DRAWS))
+    steps = np.linalg.solve(np.linalg.cholesky(precision).T, draws).T
+    steps = steps.reshape(_DRAWS, *directions.shape[:2])
+    return np.array([fit.drift(np.einsum("kpij,kp->kij", directions, step)) for step in steps])
+
+
+def _largest_part(fit: Fit, drifts: Floats) -> Bools:
+    """(N,) the most points that drift as one affine body."""
+    places, flat = homogeneous(fit.cloud), drifts.reshape(-1, drifts.shape[2])
+
+    def following(anchor: Bools) -> Bools:
+        if anchor.any():
+            motion = np.linalg.lstsq(places[:, anchor].T, flat[:, anchor].T, rcond=1e-9)[0]
+            return squared_lengths(flat - motion.T @ places) < _DRAWS * _OPEN**2
+        return anchor
+
+    best = following(np.ones(places.shape[1], bool))
+    seen = fit.seen
+    for view in np.argsort(-seen.view_sizes, kind="stable")[:: seen.view_count // _MAX_ANCHORS + 1]:
+        if best.all():
+            break
+        best = max(best, following(following(_best_pair(seen, view))), key=np.count_nonzero)
+    return best
+
+
+def _best_pair(seen: Observations, view: int) -> Bools:
+    """(N,) the points that a view shares with its closest partner, which surely form one body."""
+    own = seen.sum_by_point(seen.view == view) > 0
+    partner = seen.sum_by_view(own[seen.point] & (seen.view != view)).argmax()
+    return own & (seen.sum_by_point(seen.view == partner) > 0)
+
+
+def _connected(seen: Observations, reached: Bools) -> Bools:
+    """(N,) the points that a chain of views leads to from these."""
+    while True:
+        views = seen.sum_by_view(reached[seen.point]) > 0
+        wider = seen.sum_by_point(views[seen.view]) > 0
+        if not (wider & ~reached).any():
+            return reached | ~reached.any()
+        reached = reached | wider
+
+
+def _bends(fit: Fit, freedom: Freedom, noise: float, random: np.random.Generator) -> bool:
+    """Whether the cloud can be stretched or sheared as a whole, as it can between two views."""
+    cloud = fit.cloud - fit.cloud.mean(axis=1, keepdims=True)
+    values, axes = np.linalg.eigh(cloud @ cloud.T / cloud.shape[1])
+    spread = values.clip(1e-12 * values[-1] + 1e-300)
+    drifts = axes.T @ _drifts(fit, freedom, noise, random)
+    moments = drifts @ (axes.T @ cloud).T / cloud.shape[1]
+    # In the cloud's own axes: the part of each linear drift that no rotation explains.
+    linear = moments / spread
+    strain = (linear + linear.mT) ** 2 * (np.outer(spread, spread) / np.add.outer(spread, spread))
+    squares = strain.sum(axis=(1, 2)) / 2
+    if freedom.zoom:
+        squares -= np.einsum("sii->s", moments) ** 2 / spread.sum()
+    return bool(squares.mean() > _OPEN**2)
+
+
+def _has_flat_twin(fit: Fit, freedom: Freedom, noise: float) -> bool:
+    """Whether the cloud is flat and its views so few that a second shape can fit as well."""
+    dim, view_dim = len(fit.cloud), len(fit.seen.image)
+    if freedom.motion != "turn" or (dim, view_dim) != (3, 2):
+        return False
+    thickness = np.linalg.eigvalsh(np.cov(fit.cloud, bias=True))[0]
+    views = np.count_nonzero(fit.seen.view_sizes)
+    return bool(thickness < (2 * noise) ** 2 and (freedom.zoom or views <= 3))
+
+
+def zooms(cameras: Floats, reference: Floats) -> Floats:
+    """(K,) the size of each camera against another, with a geometric mean of 1."""
+    sizes = [np.linalg.norm(each[:, :, :-1], axis=(1, 2)) for each in (cameras, reference)]
+    logs = np.log(sizes[0] / sizes[1])
+    return np.exp(logs - logs.mean())
+
+
+def suggests_zoom(fit: Fit, freedom: Freedom) -> bool:
+    """Whether one scale a view would take away much more of the residual than chance does."""
+    if freedom.zoom or fit.cost < EXACT:
+        return False
+    zoomed = adjust(fit, replace(freedom, zoom=True), tolerance=1e-2)
+    differ = np.ptp(zooms(zoomed.cameras, fit.cameras)) > 0.01
+    return bool(differ and _is_real(fit, 1 - zoomed.cost / fit.cost))
+
+
+def suggests_perspective(fit: Fit, freedom: Freedom) -> bool:
+    """Whether the residuals grow with depth times image position, as a near camera makes them."""
+    seen = fit.seen
+    if len(fit.cloud) != len(seen.image) + 1 or fit.cost < 1e-12:
+        return False
+    fit = adjust(fit, replace(freedom, zoom=True), tolerance=1e-2)
+    rays = np.linalg.svd(fit.cameras[:, :, :-1]).Vh[:, -1]
+    centred = fit.cloud - fit.cloud.mean(axis=1, keepdims=True)
+    depths = np.einsum("oi,io->o", rays[seen.view], centred[:, seen.point])
+    offsets = fit.cameras[:, :, -1].T.take(seen.view, axis=1)
+    bulge = depths * (seen.project(fit.cameras, centred) - offsets)
+    sizes = seen.sum_by_view(squared_lengths(bulge)) + 1e-30
+    strengths = np.zeros(seen.view_count)
+    residuals = fit.residuals
+    for _ in range(8):  # the points soak up part of the pattern, so fit the two in turn
+        strengths += seen.sum_by_view(np.einsum("io,io->o", bulge, residuals)) / sizes
+        flattened = Fit(replace(seen, image=seen.image - strengths[seen.view] * bulge), fit.cameras)
+        residuals = flattened.residuals
+    return fit.cost > 1e-12 and _is_real(fit, 1 - flattened.cost / fit.cost)
+
+
+def _is_real(fit: Fit, gain: float) -> bool:
+    """Whether one more parameter a view, which removes this share of the cost, is called for."""
+    views = fit.seen.view_count
+    spare = fit.seen.image.size - fit.cloud.size - fit.cameras.size
+    return spare > 0 and gain > max(0.2, (2 * views + 6 * math.sqrt(views)) / spare)

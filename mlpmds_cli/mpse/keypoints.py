@@ -1,0 +1,202 @@
+"""A cloud from the keypoints of its views."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.mds.procrustes import fit_rigid
+from mlpmds_cli.mpse import doubts as doubting
+from mlpmds_cli.mpse.bundle import EXACT, Fit, adjust, nearest_cloud
+from mlpmds_cli.mpse.cameras import Freedom, with_offsets
+from mlpmds_cli.mpse.matches import Matches, find_wrong, noise_of, resistant_fit
+from mlpmds_cli.mpse.observations import Observations, squared_lengths
+from mlpmds_cli.mpse.refine import Solution, refine
+from mlpmds_cli.mpse.result import Reconstruction, check_request, doubtful_views, framed
+from mlpmds_cli.mpse.settings import MpseSettings
+from mlpmds_cli.mpse.start import find_cameras, linking_part
+from mlpmds_cli.mpse.stress import Stress, keypoint_stress
+from mlpmds_cli.settings import DEFAULT_SEED
+
+log = logging.getLogger(__name__)
+
+# One pass for the printed stress can afford more pairs than each pass of the fit.
+_SCORED_PER_FITTED = 20
+# A keypoint this many radii from the middle of its view would drown the rest in a first fit.
+_STRAY_RADII = 10
+
+
+def embed_keypoints(
+    view: ArrayLike,
+    point: ArrayLike,
+    image: ArrayLike,
+    projections: ArrayLike | None = None,
+    settings: MpseSettings | None = None,
+    seed: int = DEFAULT_SEED,
+    jobs: int | None = None,
+) -> Reconstruction:
+    """Embed keypoints: (O,) view and point numbers from 0, and their (q, O) image coordinates.
+
+    `projections`, (K, q, d), are fixed; without them they are fitted too.
+    """
+    settings, random = settings or MpseSettings(), np.random.default_rng(seed)
+    raw = _checked(np.asarray(view), np.asarray(point), np.asarray(image, float), settings)
+    given = None if projections is None else np.asarray(projections, float)
+    check_request(raw.view_count, given, settings)
+    seen, unit = _normalised(raw)
+    gain = 1.0 if given is None else float(np.sqrt(np.square(given).sum(axis=2).mean()))
+    result = _embed(seen, None if given is None else given / gain, settings, random, jobs)
+    cloud, linear = result.cloud * unit / gain, result.projections * gain
+    if not result.mirror_open:
+        cloud = cloud + _origin(raw, linear, cloud)
+    return replace(result, cloud=cloud, projections=linear, residuals=result.residuals * unit)
+
+
+def _embed(
+    seen: Observations,
+    given: Floats | None,
+    settings: MpseSettings,
+    random: np.random.Generator,
+    jobs: int | None,
+) -> Reconstruction:
+    freedom = Freedom("turn" if given is None else "roll", settings.fit_scales)
+    core, matches = _start(seen, freedom, given, settings, random)
+    kept = seen.keep(~matches.wrong)
+    oriented = given is not None and _follows(core.cameras, given)
+    fit = Fit(kept, core.cameras)
+    doubts = doubting.find_doubts(fit, freedom, oriented, noise_of(core), random, seen.times_seen)
+    doubts[matches.disputed] = doubting.Doubt.DISPUTED
+
+    stress, fitted_share = keypoint_stress(kept, settings.max_pairs, random, jobs)
+    solution = Solution(fit.cloud, fit.cameras, 0.0)
+    if fit.cost > EXACT:
+        solution = refine(stress, solution, freedom, near=True, tolerance=1e-6, max_passes=200)
+        log.debug("Stress %.6g after %d passes", solution.stress, solution.passes)
+    cloud = _completed(seen, kept, solution)
+    cloud, linear, scales = framed(cloud, solution.cameras, given, oriented, settings.mirror)
+
+    def scored(part: Observations) -> tuple[Stress, Floats, float]:
+        scorer, share = stress, fitted_share
+        if part.view.size != kept.view.size or share < 1:
+            scorer, share = keypoint_stress(
+                part, _SCORED_PER_FITTED * settings.max_pairs, random, jobs
+            )
+        return scorer, scorer(part.project(with_offsets(linear), cloud))[0], share
+
+    scorer, sums, scored_share = scored(seen)
+    kept_scorer, kept_sums, _ = scored(kept) if matches.wrong.any() else (scorer, sums, 0)
+    return Reconstruction(
+        cloud=cloud,
+        projections=linear,
+        scales=scales,
+        stress=scorer.normalised(sums),
+        kept_stress=kept_scorer.normalised(kept_sums),
+        view_stress=scorer.by_view(sums),
+        views=seen.times_seen,
+        residuals=_residuals(seen, ~matches.wrong, seen.project(with_offsets(linear), cloud)),
+        doubts=doubts,
+        wrong=np.array([seen.view[matches.wrong], seen.point[matches.wrong]]),
+        doubtful_views=doubtful_views(kept, doubts),
+        mirror_open=not oriented or settings.mirror,
+        converged=solution.converged,
+        suggests_zoom=doubting.suggests_zoom(core, freedom),
+        suggests_perspective=doubting.suggests_perspective(core, freedom),
+        fitted_share=fitted_share,
+        scored_share=scored_share,
+    )
+
+
+def _checked(
+    view: np.ndarray, point: np.ndarray, image: Floats, settings: MpseSettings
+) -> Observations:
+    if not (view.ndim == 1 and view.shape == point.shape and view.size):
+        raise MlpmdsError("give one view number and one point number for each keypoint")
+    if image.shape != (settings.view_dim, len(view)) or not np.isfinite(image).all():
+        raise MlpmdsError(f"the keypoints must be {(settings.view_dim, len(view))} finite numbers")
+    if any(each.dtype.kind not in "iu" or each.min() < 0 for each in (view, point)):
+        raise MlpmdsError("views and points must be numbered by integers from 0")
+    views, points = int(view.max()) + 1, int(point.max()) + 1
+    key = view.astype(np.int64) * points + point.astype(np.int64)
+    order = np.argsort(key, kind="stable")
+    if (repeats := order[1:][np.diff(key[order]) == 0]).size:
+        raise MlpmdsError(f"view {view[repeats[0]]} has point {point[repeats[0]]} twice")
+    view, point = np.divmod(key[order], points)
+    return Observations(view, point, image.take(order, axis=1), views, points)
+
+
+def _normalised(seen: Observations) -> tuple[Observations, float]:
+    """Each view about its own middle, in a unit that makes the usual radius 1."""
+    parts = [seen.image[:, span] for span in seen.spans if span.stop > span.start]
+    image = np.hstack([part - np.median(part, axis=1, keepdims=True) for part in parts])
+    largest = np.abs(image).max()
+    if largest == 0:
+        raise MlpmdsError("no view has two keypoints that differ, so there is no distance to keep")
+    radii = np.sqrt(squared_lengths(image / largest))
+    unit = float(largest * np.median(radii[radii > 0]))
+    return replace(seen, image=image / unit), unit
+
+
+def _start(
+    seen: Observations,
+    freedom: Freedom,
+    given: Floats | None,
+    settings: MpseSettings,
+    random: np.random.Generator,
+) -> tuple[Fit, Matches]:
+    """The cameras, fitted to the points that link the views, and the wrong matches left out."""
+    matches = Matches(np.zeros(len(seen.view), bool), np.zeros(seen.point_count, bool))
+    usual = squared_lengths(seen.image) < _STRAY_RADII**2
+    core = find_cameras(seen.keep(usual), settings.dim, freedom, given, random)
+    for _ in range(0 if settings.plain else 2):
+        resistant = resistant_fit(Fit(linking_part(seen, random), core.cameras), freedom)
+        last, matches = matches, find_wrong(seen, resistant, random)
+        if np.count_nonzero(matches.wrong != last.wrong) == 0:
+            break
+        kept = seen.keep(~matches.wrong)
+        core = adjust(Fit(linking_part(kept, random), core.cameras), freedom)
+        # Wrong matches can have led the search astray only where they are more than a few.
+        if matches.wrong.mean() > 0.01 or core.cost > 100 * noise_of(core) ** 2:
+            core = find_cameras(kept, settings.dim, freedom, given, random, core)
+    if not (usual | matches.wrong).all():
+        core = adjust(Fit(linking_part(seen.keep(~matches.wrong), random), core.cameras), freedom)
+    return core, matches
+
+
+def _follows(cameras: Floats, given: Floats) -> bool:
+    """Whether each view shows the cloud as its projection does, and not turned or mirrored."""
+    linear = cameras[:, :, :-1]
+    lengths = np.linalg.norm(linear, axis=(1, 2)) * np.linalg.norm(given, axis=(1, 2))
+    return bool((np.einsum("kij,kij->k", linear, given) > 0.95 * lengths).all())
+
+
+def _completed(seen: Observations, kept: Observations, solution: Solution) -> Floats:
+    """Give what the stress leaves free a place: middling depth, or the mean of disputed views."""
+    cloud, cameras = solution.cloud, solution.cameras.copy()
+    centre = cloud[:, kept.times_seen > 1].mean(axis=1)
+    cameras[:, :, -1] += cameras[:, :, :-1] @ centre
+    cloud = nearest_cloud(kept, cameras, cloud - centre[:, None])
+    if (lost := kept.times_seen == 0).any():
+        cloud[:, lost] = Fit(seen.of_points(lost), cameras).cloud
+    return cloud
+
+
+def _residuals(seen: Observations, right: Bools, image: Floats) -> Floats:
+    """(N,) RMS distance from a point's right keypoints to its image, each view laid on its own."""
+    squares = np.zeros(len(right))
+    for span in seen.spans:
+        if right[span].any():
+            turn, shift = fit_rigid(image[:, span], seen.image[:, span], 1.0 * right[span], True)
+            squares[span] = squared_lengths(turn @ image[:, span] + shift - seen.image[:, span])
+    counted = right | (seen.sum_by_point(right) == 0)[seen.point]
+    return np.sqrt(seen.sum_by_point(squares * counted) / seen.sum_by_point(counted).clip(1))
+
+
+def _origin(seen: Observations, projections: Floats, cloud: Floats) -> Floats:
+    """(d, 1) shift with which fixed projections give the keypoints themselves, if any does."""
+    gaps = seen.image - seen.project(with_offsets(projections), cloud)
+    used = np.flatnonzero(seen.view_sizes)
+    offsets = np.ravel([np.median(gaps[:, seen.spans[view]], axis=1) for view in used])
+    return np.linalg.lstsq(projections[used].reshape(len(offsets), -1), offsets)[0][:, None]

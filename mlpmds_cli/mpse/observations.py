@@ -1,0 +1,99 @@
+"""Which view sees which point, and where. Everything here is linear in the observations.
+
+Cameras are (K, q, d + 1): each view's projection, with its image offset as the last column.
+A cloud is (d, N), and an image holds (q, O) coordinates, one column an observation.
+"""
+
+import itertools
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mlpmds_cli.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Observations:
+    """(O,) view and point numbers, sorted by view, and the (q, O) place of each in its view."""
+
+    view: Ints
+    point: Ints
+    image: Floats
+    view_count: int
+    point_count: int
+
+    @cached_property
+    def view_sizes(self) -> Ints:
+        """(K,) how many points each view sees."""
+        return np.bincount(self.view, minlength=self.view_count)
+
+    @cached_property
+    def times_seen(self) -> Ints:
+        """(N,) how many views see each point."""
+        return np.bincount(self.point, minlength=self.point_count)
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each view's run of observations."""
+        return [slice(*ends) for ends in itertools.pairwise([0, *self.view_sizes.cumsum()])]
+
+    def keep(self, chosen: Bools) -> "Observations":
+        """The chosen observations, with the same numbers for views and points."""
+        image = self.image.compress(chosen, axis=1)
+        return replace(self, view=self.view[chosen], point=self.point[chosen], image=image)
+
+    def of_points(self, chosen: Bools) -> "Observations":
+        """The observations of the chosen points, which are numbered afresh."""
+        kept = self.keep(chosen[self.point])
+        return replace(kept, point=(chosen.cumsum() - 1)[kept.point], point_count=int(chosen.sum()))
+
+    def linking_points(self, per_link: int, random: np.random.Generator) -> Bools:
+        """(N,) a sample of the points that cuts no link between views below `per_link` points.
+
+        A point links each view that sees it to the next. Those seen most are taken first.
+        """
+        order = np.argsort(self.point, kind="stable")
+        point, view = self.point[order], self.view[order]
+        same = point[1:] == point[:-1]
+        point, link = point[1:][same], (view[:-1] * self.view_count + view[1:])[same]
+        rank = random.random(self.point_count) - self.times_seen
+        order = np.argsort(link + (rank[point] + self.view_count) / (self.view_count + 1))
+        chosen = np.zeros(self.point_count, bool)
+        chosen[point[order][places_in_runs(link[order]) < per_link]] = True
+        return chosen
+
+    def project(self, cameras: Floats, cloud: Floats) -> Floats:
+        """The image of the cloud."""
+        seen = homogeneous(cloud).take(self.point, axis=1)
+        return np.hstack([cameras[view] @ seen[:, span] for view, span in enumerate(self.spans)])
+
+    def cloud_gradient(self, cameras: Floats, pulls: Floats) -> Floats:
+        """(d, N) gradient of a function whose gradient in the image is `pulls`."""
+        rays = [cameras[view, :, :-1].T @ pulls[:, span] for view, span in enumerate(self.spans)]
+        return np.array([self.sum_by_point(axis) for axis in np.hstack(rays)])
+
+    def camera_gradient(self, cloud: Floats, pulls: Floats) -> Floats:
+        """(K, q, d + 1) gradient of a function whose gradient in the image is `pulls`."""
+        seen = homogeneous(cloud).take(self.point, axis=1)
+        return np.array([pulls[:, span] @ seen[:, span].T for span in self.spans])
+
+    def sum_by_point(self, values: Floats | Bools) -> Floats:
+        return np.bincount(self.point, values, self.point_count).astype(float, copy=False)
+
+    def sum_by_view(self, values: Floats | Bools) -> Floats:
+        return np.bincount(self.view, values, self.view_count).astype(float, copy=False)
+
+
+def homogeneous(cloud: Floats) -> Floats:
+    return np.vstack([cloud, np.ones(cloud.shape[1])])
+
+
+def squared_lengths(vectors: Floats) -> Floats:
+    """(n,) from (dim, n)."""
+    return np.einsum("in,in->n", vectors, vectors)
+
+
+def places_in_runs(ordered: Ints) -> Ints:
+    """For each of these sorted values, how many equal ones stand before it."""
+    return np.arange(len(ordered)) - np.searchsorted(ordered, ordered)

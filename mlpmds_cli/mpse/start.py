@@ -1,0 +1,176 @@
+"""Find the cameras from nothing: fit affine ones, make them legal, and try again until sure."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mlpmds_cli.arrays import Floats
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.mpse.bundle import EXACT, Fit, adjust
+from mlpmds_cli.mpse.cameras import Freedom, orthonormal, random_projections, with_offsets
+from mlpmds_cli.mpse.observations import Observations
+
+_MAX_STARTS = 16
+_CORE_PER_LINK = 1000
+_FEW_PER_LINK = 16
+_FEWEST_POINTS = 250
+_ROUGH, _FINE = 1e-2, 1e-4
+_SAME = 1.01
+# A legal fit whose cost is within this factor of an affine fit's has little left to find.
+_NEAR_AFFINE = 2.0
+_MAPS_TRIED = 24
+
+
+def find_cameras(
+    seen: Observations,
+    dim: int,
+    freedom: Freedom,
+    given: Floats | None,
+    random: np.random.Generator,
+    rival: Fit | None = None,
+    loose: bool = False,
+) -> Fit:
+    """The cameras that best fit the points that link the views, or a `rival` that is no worse.
+
+    With `given` (K, q, d) projections, each camera is its own, turned or mirrored in the image.
+    `loose` keypoints only stand in for the data, and get one try.
+    """
+    core, starts = linking_part(seen, random), 1 if loose else _MAX_STARTS
+    few = linking_part(core, random, max(_FEW_PER_LINK, _FEWEST_POINTS // seen.view_count))
+    rough = _search(few, dim, freedom, given, random, starts)
+    fit = adjust(Fit(core, rough.cameras), freedom, _ROUGH if loose else _FINE)
+    if fit.cost > 4 * rough.cost + 1e-16 and few.point_count < core.point_count:
+        again = _search(core, dim, freedom, given, random, starts)  # the few were not like the rest
+        fit = min(fit, again, key=lambda each: each.cost)
+    return rival if rival and rival.cost < fit.cost / _SAME else fit
+
+
+def linking_part(
+    seen: Observations, random: np.random.Generator, per_link: int = _CORE_PER_LINK
+) -> Observations:
+    """The observations of enough points to fit the cameras by; all that are shared, if few."""
+    part = seen.of_points(seen.linking_points(per_link, random))
+    if part.point_count == 0:
+        raise MlpmdsError("no point is in two views; give a point the same id in every view")
+    return part
+
+
+def _search(
+    seen: Observations,
+    dim: int,
+    freedom: Freedom,
+    given: Floats | None,
+    random: np.random.Generator,
+    max_starts: int,
+) -> Fit:
+    """Stop at a perfect fit, or when the best has been reached often enough."""
+    complete = len(seen.view) == seen.view_count * seen.point_count
+    fits = [] if given is None else [adjust(Fit(seen, with_offsets(given)), freedom)]
+    bound = np.inf
+    for _, (cameras, affine_cost) in zip(
+        range(max_starts), _starts(seen, dim, freedom, given, random), strict=False
+    ):
+        bound = min(bound, affine_cost)
+        fits.append(adjust(Fit(seen, cameras), freedom))
+        least = min(fit.cost for fit in fits)
+        repeats = sum(fit.cost <= _SAME * least for fit in fits)
+        needed = 5 if least > _NEAR_AFFINE * bound else 1 if complete else 2
+        if least < EXACT or repeats >= needed:
+            break
+    # Of equal fits the first is kept: that is the one that takes given projections as they are.
+    return next(fit for fit in fits if fit.cost <= _SAME * least + EXACT)
+
+
+def _starts(
+    seen: Observations,
+    dim: int,
+    freedom: Freedom,
+    given: Floats | None,
+    random: np.random.Generator,
+) -> Iterator[tuple[Floats, float]]:
+    """Legal cameras, each with the cost of the affine fit that they came from."""
+    shape = seen.view_count, len(seen.image), dim
+    cameras = _factorised(seen, dim, random)
+    while True:
+        affine = adjust(Fit(seen, cameras), Freedom("affine"))
+        whitened, offsets = _whitened(affine)
+        if given is not None:
+            yield with_offsets(_rolled(whitened, given, freedom.zoom, random), offsets), affine.cost
+        else:
+            yield with_offsets(_upgraded(whitened, freedom.zoom), offsets), affine.cost
+            if _is_flat(whitened, affine.cost):
+                yield with_offsets(random_projections(*shape, random)), affine.cost
+        cameras = with_offsets(random_projections(*shape, random))
+
+
+def _factorised(seen: Observations, dim: int, random: np.random.Generator) -> Floats:
+    """Tomasi and Kanade's cameras, with zeros for hidden points. Exact where none is hidden."""
+    views, view_dim = seen.view_count, len(seen.image)
+    means = np.array([seen.sum_by_view(axis) for axis in seen.image]).T
+    means /= np.maximum(seen.view_sizes, 1)[:, None]
+    # The table may be mostly empty, so its leading vectors come from products with it.
+    centred = seen.image - means[seen.view].T
+    basis = with_offsets(random.standard_normal((views, view_dim, dim)))
+    for _ in range(12):
+        product = seen.camera_gradient(seen.cloud_gradient(basis, centred), centred)[:, :, :-1]
+        basis = with_offsets(orthonormal(product.reshape(-1, dim)).reshape(product.shape))
+    # Views that share no points with the rest would otherwise start at zero, and stay there.
+    jitter = 1e-3 * random.standard_normal((views, view_dim, dim))
+    return with_offsets(basis[:, :, :-1] * np.sqrt(views) + jitter, means)
+
+
+def _whitened(fit: Fit) -> tuple[Floats, Floats]:
+    """Projections and offsets for the same image of a cloud that is centred and round."""
+    centre = fit.cloud.mean(axis=1)
+    centred = fit.cloud - centre[:, None]
+    spreads, axes = np.linalg.eigh(centred @ centred.T / centred.shape[1])
+    projections = fit.cameras[:, :, :-1]
+    whitened = projections @ (axes * np.sqrt(spreads.clip(1e-14 * spreads[-1])))
+    return whitened, fit.cameras[:, :, -1] + projections @ centre
+
+
+def _is_flat(whitened: Floats, cost: float) -> bool:
+    """Whether the last axis is lost in the noise, so that the affine fit says nothing of it."""
+    return bool(np.square(whitened[:, :, 0]).sum(axis=1).mean() < 10 * cost + 1e-10)
+
+
+def _upgraded(affine: Floats, zoom: bool) -> Floats:
+    """Orthonormal projections A H, from the symmetric G = H H' that best gives A G A' = I."""
+    views, view_dim, dim = affine.shape
+    scale = np.sqrt(np.square(affine).sum(axis=(1, 2), keepdims=True) / view_dim + 1e-30)
+    affine = affine / (scale if zoom else scale.mean())
+    terms = np.einsum("kai,kbj->kabij", affine, affine)
+    terms = (terms + terms.swapaxes(3, 4)).reshape(views, view_dim**2, dim**2) / 2
+    identity = np.eye(view_dim).ravel()
+    rows, wanted = terms.reshape(-1, dim**2), np.tile(identity, views)
+    if zoom:  # each A G A' may be any multiple of I, and their mean is I
+        traces = identity @ terms / view_dim
+        shapes = terms - identity[:, None] * traces[:, None]
+        rows = np.vstack([shapes.reshape(-1, dim**2), traces.mean(axis=0)])
+        wanted = np.append(0 * wanted, 1)
+    # Where the views leave G open, take the G nearest I: the roundest cloud.
+    roundest = np.eye(dim).ravel()
+    gram = roundest + np.linalg.lstsq(rows, wanted - rows @ roundest, rcond=1e-9)[0]
+    values, vectors = np.linalg.eigh(gram.reshape(dim, dim))
+    stretched = affine @ (vectors * np.sqrt(np.abs(values) + 1e-12))
+    if not zoom:
+        return orthonormal(stretched)
+    lengths = np.sqrt(np.square(stretched).sum(axis=(1, 2), keepdims=True) / view_dim)
+    return orthonormal(stretched) * (lengths * scale / scale.mean()).clip(1e-3)
+
+
+def _rolled(affine: Floats, given: Floats, zoom: bool, random: np.random.Generator) -> Floats:
+    """Q P for each given P, with the orthogonal Q and the one map H that best give Q P H = A.
+
+    Whether a view is mirrored is a choice that no later step can undo, so many maps are tried.
+    """
+    dim = given.shape[2]
+    maps = random.standard_normal((_MAPS_TRIED, 1, dim, dim))
+    sizes = np.linalg.norm(affine, axis=(1, 2), keepdims=True) + 1e-30
+    wanted = affine / sizes if zoom else affine
+    inverse = np.linalg.pinv(given.reshape(-1, dim))
+    for _ in range(25):
+        rolls = orthonormal(wanted @ (given @ maps).mT)
+        maps = (inverse @ (rolls.mT @ wanted).reshape(_MAPS_TRIED, -1, dim))[:, None]
+    best = np.square(rolls @ given @ maps - wanted).sum(axis=(1, 2, 3)).argmin()
+    return rolls[best] @ given * (sizes / sizes.mean() if zoom else 1)
