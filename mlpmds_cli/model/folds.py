@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.mds.space import row_blocks
+from mlpmds_cli.model.domain import Region, fade
 from mlpmds_cli.model.lessons import Lessons
 from mlpmds_cli.model.marquardt import descend
 from mlpmds_cli.model.network import Network
@@ -23,24 +24,40 @@ _HELD = 120
 
 @dataclass(frozen=True)
 class _Areas:
-    """The map's area scale at (2, n) points of its chart, from triangles `step` metres wide."""
+    """The map's area scale at points of its chart, from triangles `step` metres wide.
+
+    `corners` is (3, 2, n), and `fades` has the share of the correction at each.
+    """
 
     linear: Floats
-    points: Floats
+    corners: Floats
+    fades: Floats
     step: float
     strength: float = 0.0
 
-    def _sides(self, network: Network, points: Floats) -> tuple[list[list[Floats]], Floats, Floats]:
+    @classmethod
+    def at(cls, linear: Floats, domain: Region, points: Floats) -> "_Areas":
+        step = 1e-3 * domain.cell
+        corners = points + step * np.array([[0, 0], [1, 0], [0, 1]])[:, :, None]
+        return cls(linear, corners, np.array([fade(domain.remoteness(c)) for c in corners]), step)
+
+    def take(self, some: Ints | slice, strength: float = 0.0) -> "_Areas":
+        return _Areas(
+            self.linear, self.corners[..., some], self.fades[:, some], self.step, strength
+        )
+
+    def _sides(self, network: Network) -> tuple[list[list[Floats]], Floats, Floats]:
         """The network's signals at the triangles' corners, and the map of two sides, per metre."""
-        corners = self.step * np.array([[0, 0], [1, 0], [0, 1]])[:, :, None]
-        signals = [network.signals(points + corner) for corner in corners]
-        east = self.linear[:, :1] + (signals[1][-1] - signals[0][-1]) / self.step
-        north = self.linear[:, 1:] + (signals[2][-1] - signals[0][-1]) / self.step
-        return signals, east, north
+        signals = [network.signals(corner) for corner in self.corners]
+        origin, east, north = (
+            at[-1] * share for at, share in zip(signals, self.fades, strict=True)
+        )
+        east = self.linear[:, :1] + (east - origin) / self.step
+        return signals, east, self.linear[:, 1:] + (north - origin) / self.step
 
     def of(self, network: Network) -> Floats:
-        blocks = row_blocks(self.points.shape[1], 64)
-        sides = [self._sides(network, self.points[:, block])[1:] for block in blocks]
+        blocks = row_blocks(self.fades.shape[1], 64)
+        sides = [self.take(block)._sides(network)[1:] for block in blocks]
         return np.hstack([east[0] * north[1] - east[1] * north[0] for east, north in sides])
 
     def residuals(self, network: Network) -> Floats:
@@ -50,22 +67,22 @@ class _Areas:
     def linearised(self, network: Network) -> tuple[Floats, Floats]:
         residuals = self.residuals(network)
         slopes = self.strength * np.expm1(-residuals / (self.strength * _SOFTNESS)) / self.step
-        signals, east, north = self._sides(network, self.points)
+        signals, east, north = self._sides(network)
         by_east, by_north = np.array([north[1], -north[0]]), np.array([-east[1], east[0]])
-        seeds = -by_east - by_north, by_east, by_north
+        seeds = np.array([-by_east - by_north, by_east, by_north]) * (self.fades * slopes)[:, None]
         corners = np.empty((3, network.size, len(residuals)))
         for corner in range(3):
-            network.weight_jacobian(signals[corner], seeds[corner] * slopes, corners[corner])
+            network.weight_jacobian(signals[corner], seeds[corner], corners[corner])
         return residuals, corners.sum(axis=0)
 
 
 def unfold(model: Model, network: Network, lessons: Lessons) -> Network:
-    """A correction for `model` that has no fold in the domain, at the least cost in accuracy."""
+    """A correction for `model` that has no fold, even where it fades, at the least cost in accuracy."""
     chart, domain = model.require_earth_map("Mending folds")
     inputs = lessons.targets.inputs
-    lattice = domain.lattice(0.5, np.pi * chart.radius)
-    points = np.hstack([lattice, inputs[:, domain.remoteness(inputs) == 0]])
-    everywhere = _Areas(model.linear, points, 1e-3 * domain.cell)
+    rim = np.pi * chart.radius
+    points = np.hstack([domain.lattice(0.6, rim), domain.lattice(1.7, rim, within=0.99), inputs])
+    everywhere = _Areas.at(model.linear, domain, points)
     areas = everywhere.of(network)
     if areas.min() >= _LEAST_AREA:
         return network
@@ -81,7 +98,7 @@ def unfold(model: Model, network: Network, lessons: Lessons) -> Network:
             int
         )
         held = np.union1d(held[areas[held] < 5 * _WANTED_AREA], [*low[ranks], np.argmin(areas)])
-        penalty = replace(everywhere, points=points[:, held], strength=np.sqrt(pressure / _HELD))
+        penalty = everywhere.take(held, np.sqrt(pressure / _HELD))
         targets, _ = lessons.revised(network(inputs))
         network, _ = descend(network, replace(targets, enough=0), 3, penalty)
         areas, (_, loss) = everywhere.of(network), lessons.revised(network(inputs))

@@ -26,7 +26,7 @@ class Inverse:
         self._model = model
         self._chart, domain = model.require_earth_map("The inverse")
         self._rim, self._cell = np.pi * self._chart.radius, domain.cell
-        self._tolerance = 1e-6 * max(model.facts.get("width", 0.0), domain.margin)
+        self._tolerance = 4e-7 * max(model.facts.get("width", 0.0), domain.margin)
 
         # Starts: a lattice on the chart, found through a raster on the map. Those in the domain
         # come last, so that they win a shared cell.

@@ -18,6 +18,7 @@ from mlpmds_cli.model.principal import Principal
 
 # Rows at a time: few enough for the cache, many enough that threads seldom wait for the lock.
 BLOCK_ROWS = 8192
+_SQUEEZED = np.radians(130)
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,22 @@ class Model:
         positions = self.linear @ plane
         positions += self.offset
         if self.network is not None:
-            correction = self.network(self.network_inputs(plane, coordinates))
+            correction = self._correction(self.network, plane, coordinates)
             if self.inputs != "base":
                 correction = correction - positions
             positions += correction if inside.all() else correction * fade(remoteness)
         return positions, inside
+
+    def _correction(self, network: Network, plane: Floats, coordinates: Floats) -> Floats:
+        inputs = self.network_inputs(plane, coordinates)
+        correction = network(inputs).astype(np.float64)
+        if isinstance(self.chart, Azimuthal) and self.inputs == "base":
+            # Near the tear the map is squeezed so hard that the inverse would show float32's noise.
+            squares = plane[0] * plane[0] + plane[1] * plane[1]
+            near = np.flatnonzero(squares > (_SQUEEZED * self.chart.radius) ** 2)
+            if len(near):
+                correction[:, near] = network.signals(inputs[:, near])[-1]
+        return correction
 
     def from_chart(self, plane: Floats) -> tuple[Floats, Bools]:
         """`project`, for one block of places given by their position on an azimuthal chart."""
