@@ -15,8 +15,9 @@ from mlpmds_cli.earth.coordinates import cartesian, spiral
 from mlpmds_cli.earth.standard import standard_projections
 from mlpmds_cli.quality import reference
 from mlpmds_cli.quality.figures import rmse_interval
+from mlpmds_cli.quality.lottery import Lottery
 from mlpmds_cli.quality.neighbours import nearest_neighbours
-from mlpmds_cli.quality.pairs import choose_anchors, choose_pairs, row_errors
+from mlpmds_cli.quality.pairs import choose_pairs, row_errors
 from mlpmds_cli.quality.score import MappedRows, score_map
 from mlpmds_cli.quality.spaces import Earth, Space
 
@@ -154,11 +155,11 @@ def heavy_tailed(case):
 def test_the_interval_holds_the_truth_95_times_in_100(case):
     points, positions, weights = heavy_tailed(case)
     truth = rms(pdist(positions.T) - pdist(points.T), products(weights))
-    space, intervals = Space(points, jobs=1), []
+    space, rows, intervals = Space(points, jobs=1), Lottery(weights), []
     for seed in range(400):
         random = np.random.default_rng(seed)
-        errors = row_errors(space, positions, choose_anchors(weights, random))
-        pairs = choose_pairs(space, weights, weights > 0, errors, 2000, random)
+        errors = row_errors(space, positions, rows, random)
+        pairs = choose_pairs(space, rows, errors, 2000, random)
         mapped = Space(positions, jobs=1).distances(pairs.first, pairs.second)
         intervals.append(rmse_interval(pairs, mapped))
     low, high = np.transpose(intervals)

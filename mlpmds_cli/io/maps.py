@@ -1,6 +1,6 @@
 """Read a map: one of ours, an embedding, or any table with positions beside coordinates."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -73,7 +73,7 @@ class MapFile:
 
     def detail(self, key: str) -> object:
         """What the record says of how the map was made; None if nothing."""
-        return self.record and (self.record.details.get(key) or self.record.settings.get(key))
+        return self.record and self.record.details.get(key)
 
     def column(self, name: str) -> str | None:
         """The table's own spelling of a column's name; None if it has no such column."""
@@ -114,21 +114,11 @@ class MapFile:
         self, read: ReadOptions, carry: Sequence[str] = (), jobs: int | None = None
     ) -> MapTable:
         """The rows, with the columns of `carry`, whose texts may be left in a dictionary."""
-        columns, known = self.position_columns(), self.has_coordinates(read)
+        columns = () if self.kind == "sample" and not self.columns else self.position_columns()
+        known = self.has_coordinates(read)
         source = open_points(self.path, read if known else replace(read, features=columns), columns)
-        batches = read_batches(source, carry, jobs)
-        positions = np.empty((len(columns), sum(len(batch.usable) for batch in batches)))
-        for axis, name in zip(positions, columns, strict=True):
-            np.concatenate([batch.extra.pop(name) for batch in batches], out=axis)
-        weights = [batch.weights for batch in batches if batch.weights is not None]
-        return MapTable(
-            positions,
-            np.hstack([batch.coordinates for batch in batches]) if known else None,
-            np.concatenate(weights) if weights else None,
-            np.concatenate([batch.usable for batch in batches]),
-            carried_table(batches),
-            sum((batch.counts for batch in batches), RowCounts()),
-        )
+        table = _gather(source, columns, carry, jobs)
+        return table if known else replace(table, coordinates=None)
 
 
 def open_map(path: PathLike, read: ReadOptions, columns: tuple[str, ...] = ()) -> MapFile:
@@ -147,20 +137,41 @@ def open_map(path: PathLike, read: ReadOptions, columns: tuple[str, ...] = ()) -
     return MapFile(path, record, schema, columns)
 
 
-def read_batches(source: PointSource, carry: Sequence[str], jobs: int | None) -> list[PointBatch]:
-    """Every batch of a source with just these columns carried; an error if it has no rows."""
+def _gather(
+    source: PointSource, columns: tuple[str, ...], carry: Sequence[str], jobs: int | None
+) -> MapTable:
+    """All rows. Where their number is known beforehand, no row is ever held twice."""
     schema = pa.schema(map(source.schema.field, carry))
     loaders = (loader for part in source.parts() for loader in part.loaders(schema))
-    batches = list(ordered_map(lambda loader: loader(), loaders, jobs))
-    if not any(len(batch.usable) for batch in batches):
-        cause = " that pass --where" if source.files[0].conditions else ""
-        raise MlpmdsError(f"{source.name} has no rows{cause}")
-    return batches
+    batches: Iterable[PointBatch] = ordered_map(lambda loader: loader(), loaders, jobs)
+    room = source.row_count
+    if room is None:
+        batches = list(batches)
+        room = sum(batch.counts.rows for batch in batches)
+    numbers, usable, tables, counts = np.empty(0), np.empty(room, bool), [], RowCounts()
+    for batch in batches:
+        weights = [] if batch.weights is None else [batch.weights]
+        axes = [*batch.coordinates, *(batch.extra[name] for name in columns), *weights]
+        if not tables:
+            numbers = np.empty((len(axes), room))
+        rows = slice(counts.rows, counts.rows + batch.counts.rows)
+        np.stack(axes, out=numbers[:, rows])
+        usable[rows], counts = batch.usable, counts + batch.counts
+        tables.append(batch.table)
+    if not counts.rows:
+        raise MlpmdsError(f"{source.name} has no rows" + " that pass --where" * bool(counts.read))
+    numbers = np.ascontiguousarray(numbers[:, : counts.rows])
+    coordinates, positions, rest = np.split(
+        numbers, np.cumsum([len(batch.coordinates), len(columns)])
+    )
+    carried = _joined(tables)
+    return MapTable(
+        positions, coordinates, rest[0] if weights else None, usable[: counts.rows], carried, counts
+    )
 
 
-def carried_table(batches: Sequence[PointBatch]) -> pa.Table:
-    """The batches' carried columns. A column stays a dictionary only if it is one in them all."""
-    tables = [batch.table for batch in batches if batch.table is not None]
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    """Tables end to end. A column stays a dictionary only if it is one in them all."""
     if any(table.schema != tables[0].schema for table in tables):
         tables = [pa.table(list(map(whole, each.columns)), each.column_names) for each in tables]
     return pa.concat_tables(tables)

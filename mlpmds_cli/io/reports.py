@@ -13,7 +13,7 @@ from mlpmds_cli.io.files import PathLike, input_name
 from mlpmds_cli.io.tables import read_table, write_table
 from mlpmds_cli.io.writers import output_format
 
-_FIGURES = ("from_m", "to_m", "rmse_m", "normalized_stress", "rms_log_error")
+_FIGURES = ("from_m", "to_m", "rmse_m", "normalized_stress", "rms_log_error", "mean_relative_error")
 _SAMPLES = ("sample_true_m", "sample_map_m")
 
 

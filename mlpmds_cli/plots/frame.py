@@ -12,7 +12,7 @@ from mlpmds_cli.units import format_length
 
 _LARGEST_INCHES = np.array([9.0, 7.0])
 _SMALLEST_INCHES = np.array([6.0, 3.0])
-_EDGE_INCHES, _TOP_INCHES, _TICKS_INCHES, _KEY_INCHES = 0.16, 0.75, 0.6, 1.9
+_EDGE_INCHES, _TOP_INCHES, _TICKS_INCHES, _KEY_INCHES = 0.2, 0.75, 0.6, 1.9
 _PADDING = 1.08
 # Rows this rare are left out where they would shrink the rest to under a third of the frame.
 _STRAY_SHARE, _STRAY_SHRINK = 0.002, 3
@@ -66,7 +66,7 @@ def map_page(
     The map has a scale bar in metres, or else `ticks`. Its place is fixed, not laid out, so that
     a raster's pixels are the image's pixels.
     """
-    corner = np.full(2, _TICKS_INCHES if ticks else _EDGE_INCHES).round(1)
+    corner = np.full(2, _TICKS_INCHES if ticks else _EDGE_INCHES)
     size = corner + frame.inches + [_KEY_INCHES if key else corner[0], _TOP_INCHES]
     figure = new_figure(size[0], size[1], title, subtitle)
     figure.set_layout_engine(None)

@@ -8,6 +8,7 @@ import numpy as np
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.earth.coordinates import from_normals, normals
 from mlpmds_cli.plots.frame import Frame, round_down
+from mlpmds_cli.plots.labels import Line, place_labels
 from mlpmds_cli.plots.spline import infer_normals
 from mlpmds_cli.plots.style import MUTED
 
@@ -18,18 +19,9 @@ _WIDE_STEPS = (10, 15, 30)
 _LINES_ACROSS = 4
 _POINTS_A_LINE = 1500
 _GRID_NODES = 150
-
-
-class Line(NamedTuple):
-    """A parallel (axis 0) or meridian (axis 1) as (2, n) positions, broken by NaN.
-
-    `certain` is false where it leaves a model's domain.
-    """
-
-    axis: int
-    degrees: float
-    positions: Floats
-    certain: Bools
+# A step this long, as a share of the frame, crosses a tear.
+_TEAR = 0.03
+_WORLD_METRES = 22e6
 
 
 class Grid(NamedTuple):
@@ -61,8 +53,10 @@ def trace_graticule(project: Project, coordinates: Floats, frame: Frame) -> list
         points = np.full((2, _POINTS_A_LINE), degrees)
         points[1 - axis] = np.linspace(grid[1 - axis][0], grid[1 - axis][-1], _POINTS_A_LINE)
         positions, certain = project(points)
-        torn = np.hypot(*np.diff(positions)) > 0.03 * frame.width
+        torn = np.hypot(*np.diff(positions)) > _TEAR * frame.width
         positions[:, 1:][:, torn] = np.nan
+        if frame.width > _WORLD_METRES:
+            positions[:, ~_bridged(certain)] = np.nan
         lines.append(Line(axis, degrees, positions, certain))
     return lines
 
@@ -88,25 +82,25 @@ def infer_graticule(coordinates: Floats, positions: Floats, frame: Frame) -> lis
     return lines
 
 
-def draw_graticule(axes: Any, lines: list[Line], frame: Frame) -> None:
-    """Draw the lines, and name each at its western or southern end where there is room."""
-    per_inch = frame.width / frame.inches.max()
-    taken = [frame.low + per_inch * np.array([along, 0.4]) for along in (0.3, 0.7, 1.1, 1.5, 1.9)]
+def draw_graticule(axes: Any, lines: list[Line], frame: Frame, rows: Floats | None = None) -> None:
+    """Draw the lines, and name each where it covers none of the (2, n) positions of `rows`."""
     for line in lines:
-        for part, alpha in (line.certain, 0.6), (~line.certain, 0.22):
+        for part, alpha in (line.certain, 0.65), (~line.certain, 0.32):
             if part.any():
                 shown = np.where(part | np.roll(part, 1), line.positions, np.nan)
                 axes.plot(*shown, color=_COLOUR, alpha=alpha, linewidth=0.5, zorder=2)
-        visible = line.positions[:, frame.holds(line.positions)]
-        if np.nansum(np.hypot(*np.diff(visible))) < 0.8 * per_inch:
-            continue
-        inset = per_inch * np.array([0.24, 0.1])
-        spot = visible[:, np.argmin(visible[line.axis])].clip(frame.low + inset, frame.high - inset)
-        if all(np.any(np.abs(spot - other) > 2 * inset) for other in taken):
-            taken.append(spot)
-            paper = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.8}
-            name = _name(line.axis, line.degrees)
-            axes.text(*spot, name, size=7, color=MUTED, ha="center", va="center", bbox=paper)
+    paper = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.8}
+    for name, spot in place_labels(lines, frame, rows):
+        axes.text(*spot, name, size=7, color=MUTED, ha="center", va="center", bbox=paper, zorder=5)
+
+
+def _bridged(certain: Bools) -> Bools:
+    """A line's parts in the domain, and small gaps between them.
+
+    The rest would loop round the rim of a world map.
+    """
+    between = np.maximum.accumulate(certain) & np.maximum.accumulate(certain[::-1])[::-1]
+    return between if np.count_nonzero(certain) > 0.6 * np.count_nonzero(between) else certain
 
 
 def _round_values(middle: float, span: float) -> Floats:
@@ -120,9 +114,3 @@ def _levels(grid: Grid) -> list[tuple[int, float]]:
     parallels = grid.latitudes[np.abs(grid.latitudes) < 90]
     meridians = grid.longitudes[grid.longitudes < grid.longitudes[0] + 360]
     return [(0, float(each)) for each in parallels] + [(1, float(each)) for each in meridians]
-
-
-def _name(axis: int, degrees: float) -> str:
-    degrees = round((degrees + 180) % 360 - 180, 7)
-    side = "" if degrees % 180 == 0 else ("NS", "EW")[axis][degrees < 0]
-    return f"{np.format_float_positional(abs(degrees), trim='-')}°{side}"

@@ -40,7 +40,7 @@ def draw_map(rows: MapRows, title: str, project: Project | None = None) -> Figur
         notes.append("darker where denser")
     if beyond := count - np.count_nonzero(frame.holds(positions)):
         notes.append(f"{beyond:,} far away, outside the frame")
-    lines = []
+    lines, some = [], None
     if rows.places is not None and len(rows.positions) == 2:
         places, some = _some_rows(rows.places, positions, frame)
         if project:
@@ -53,7 +53,7 @@ def draw_map(rows: MapRows, title: str, project: Project | None = None) -> Figur
     )
     if len(rows.positions) == 1:
         axes.set_yticks([])
-    draw_graticule(axes, lines, frame)
+    draw_graticule(axes, lines, frame, some)
     draw_points(axes, frame, positions, rows.colouring)
     if rows.colouring is not None:
         rows.colouring.draw_key(strip)
@@ -86,7 +86,8 @@ def draw_sample(
     if features:
         axes.set(**dict(zip(("xlabel", "ylabel"), map(label, features), strict=False)))
     else:
-        draw_graticule(axes, trace_graticule(_everywhere(chart), coordinates[:2], frame), frame)
+        lines = trace_graticule(_everywhere(chart), coordinates[:2], frame)
+        draw_graticule(axes, lines, frame, positions)
     _draw_weighted(axes, positions, weights, colouring)
     colouring.draw_key(strip)
     return figure

@@ -12,7 +12,7 @@ from mlpmds_cli.plots.style import DPI, PALETTE
 
 MOST_DOTS = 40_000
 _MOST_VECTOR_DOTS = 3000
-_FAINTEST = 0.45
+_FAINTEST = 0.7
 _BLOCK_ROWS = 1 << 15
 
 
@@ -58,14 +58,21 @@ def _raster(frame: Frame, positions: Floats, colouring: Colouring | None, colour
         colours = np.repeat(to_rgba_array(colour), len(filled), axis=0)
     else:
         colours = colouring.colours(colouring.by_pixel(pixels, counts)[filled])
-    crowded = np.median(counts[filled]) > 1
     if colouring is None or colouring.shows_density:
         colours[:, :3] *= 1 - 0.5 * np.maximum(2 * density - 1, 0)[:, None]
-        faintest = _FAINTEST if crowded else 0.85
-        colours[:, 3] = np.minimum(faintest + 2 * (1 - faintest) * density, 1)
+        colours[:, 3] = np.minimum(_FAINTEST + 2 * (1 - _FAINTEST) * density, 1)
     image = np.zeros((width * height, 4), np.uint8)
     image[filled] = 255 * colours
-    return image.reshape(height, width, 4)
+    image = image.reshape(height, width, 4)
+    return image if np.median(counts[filled]) > 2 else _thickened(image)
+
+
+def _thickened(image: Ints) -> Ints:
+    """Each pixel also in the empty ones above and to its right: single pixels are hard to see."""
+    whole = image.view(np.uint32)[..., 0]
+    for source, target in (whole[:-1], whole[1:]), (whole[:, :-1], whole[:, 1:]):
+        target[...] = np.where(target == 0, source, target)
+    return image
 
 
 def _pixels(frame: Frame, positions: Floats, width: int, height: int) -> Ints:

@@ -59,14 +59,14 @@ def _draw_errors(
 
 def _draw_bands(axes: Any, methods: list[Summary], length: Length) -> None:
     axes.set(xscale="log", yscale="log", title="Error by distance")
-    axes.set(xlabel="true distance", ylabel="RMS error over RMS distance")
+    axes.set(xlabel="true distance", ylabel="mean relative error")
     for index, method in enumerate(methods):
         style = {"color": PALETTE[index], "zorder": 3 if index else 4}
-        bands = [(band["rms_distance_m"], band["normalized_stress"]) for band in method["bands"]]
+        bands = [(band["rms_distance_m"], band["mean_relative_error"]) for band in method["bands"]]
         line = {"linewidth": 1.2 if index else 2.4, "markersize": 3, "label": label(method["name"])}
         axes.plot(*_positive(bands), "o-", **line, **style)
         near = method["neighbours"]
-        spot = _positive([(near["median_distance_m"], near["normalized_stress"])])
+        spot = _positive([(near["median_distance_m"], near["mean_relative_error"])])
         axes.plot(*spot, "D", markersize=5, markerfacecolor="white", **style)
     axes.plot([], [], "D", ms=5, mfc="white", color=MUTED, label="nearest neighbours")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.4)

@@ -30,7 +30,7 @@ PALETTE = (
 SEQUENTIAL = ListedColormap(matplotlib.colormaps["viridis_r"](range(24, 256)))
 
 _HEADING_INCHES = 0.72
-_MARGIN_INCHES = 0.16
+_MARGIN_INCHES = 0.2
 _SETTINGS: dict[Any, Any] = {
     "axes.edgecolor": RULE,
     "axes.labelcolor": MUTED,

@@ -14,7 +14,7 @@ from mlpmds_cli.model.projection import Model
 from mlpmds_cli.plots.frame import Frame, key_title, map_page, round_down
 from mlpmds_cli.plots.graticule import draw_graticule, trace_graticule
 from mlpmds_cli.plots.points import draw_points
-from mlpmds_cli.plots.style import INK, MUTED
+from mlpmds_cli.plots.style import INK, PALETTE
 from mlpmds_cli.plots.wording import format_share
 
 _MESH_NODES = 360
@@ -41,7 +41,7 @@ def draw_distortion(model: Model, title: str, points: Floats | None = None) -> F
     _draw_errors(axes, strip, positions, errors)
     draw_graticule(axes, trace_graticule(model.project, places, frame), frame)
     if points is not None:
-        draw_points(axes, frame, points, colour=MUTED)
+        draw_points(axes, frame, points, colour=PALETTE[0])
     faces = (1, 1, 1, 0.3)
     axes.add_collection(PolyCollection(outlines, fc=faces, ec=INK, lw=0.7, zorder=4), autolim=False)
     return figure
@@ -65,7 +65,7 @@ def _draw_errors(axes: Any, strip: Any, positions: Floats, errors: Floats) -> No
     levels = [round_down(max(np.nanquantile(errors, 0.97), 1e-9))]
     while len(levels) < _LEVELS:
         levels.insert(0, round_down(0.9 * levels[0]))
-    colours = colormaps["YlOrRd"](np.linspace(0.02, 0.72, _LEVELS + 1))
+    colours = colormaps["OrRd"](np.linspace(0, 1, _LEVELS + 1) ** 1.3 * 0.62)
     shading = axes.contourf(
         *positions, np.ma.masked_invalid(errors), levels, colors=colours, extend="both", zorder=1
     )

@@ -169,9 +169,9 @@ def _bands(summary: Summary, length: Length) -> Section:
     groups += map(list, zip(*(method["bands"] for method in methods), strict=True))
     for ours, *others in groups:
         name = "nearest neighbours" if "to_m" not in ours else _band_name(ours, length)
-        shares = [format_share(each["normalized_stress"]) for each in (ours, *others)]
+        shares = [format_share(each["mean_relative_error"]) for each in (ours, *others)]
         table.append([name, f"{ours['pairs']:,}", length(ours["rmse_m"]), *shares])
-    return Section("By distance", ["Percentages are RMS error over RMS distance."], table)
+    return Section("By distance", ["Percentages are mean relative errors."], table)
 
 
 def _band_name(band: Summary, length: Length) -> str:

@@ -8,7 +8,7 @@ from mlpmds_cli.arrays import Floats
 from mlpmds_cli.model.distortion import jacobian, tissot
 from mlpmds_cli.model.projection import Model
 from mlpmds_cli.quality.figures import percentiles
-from mlpmds_cli.quality.pairs import choose_rows
+from mlpmds_cli.quality.lottery import Lottery
 
 _ROWS = 50_000
 _LEVELS = {"min": 0.0, "p5": 0.05, "p50": 0.5, "p95": 0.95, "max": 1.0}
@@ -18,7 +18,7 @@ def summarize_distortion(
     model: Model, coordinates: Floats, weights: Floats, seed: int
 ) -> dict[str, Any]:
     """Weighted percentiles of each measure at (2, n) degrees, and how many rows are on a fold."""
-    rows, shares = choose_rows(weights, _ROWS, np.random.default_rng(seed))
+    rows, shares = Lottery(weights).choose(_ROWS, np.random.default_rng(seed))
     places = coordinates.take(rows, axis=1)
     measures = tissot(model, places)
     areas = np.linalg.det(jacobian(model, places).transpose(2, 0, 1))

@@ -56,6 +56,7 @@ def error_figures(pairs: Pairs, mapped: Floats, free_scale: bool = False) -> dic
     rmse = rms(mapped - pairs.true, pairs.weights)
     apart = pairs.true > 0
     ratios, weights = mapped[apart] / pairs.true[apart], pairs.weights[apart]
+    relative = np.abs(ratios - 1)
     with np.errstate(divide="ignore", invalid="ignore"):  # two places on one spot of the map
         logs = np.log(ratios)
         if free_scale:
@@ -64,7 +65,8 @@ def error_figures(pairs: Pairs, mapped: Floats, free_scale: bool = False) -> dic
         "rmse_m": rmse,
         "normalized_stress": _ratio(rmse, rms(pairs.true, pairs.weights)),
         "rms_log_error": rms(logs, weights),
-        "relative_error": percentiles(np.abs(ratios - 1), weights),
+        "relative_error": percentiles(relative, weights),
+        "mean_relative_error": _ratio(weights @ relative, weights.sum()),
         "pairs": len(mapped),
     }
 
@@ -84,10 +86,13 @@ class Bands:
         self.counts = np.bincount(self.band, minlength=len(self.edges) - 1)
         self.weights = self._totals(1.0)
         self.squares = self._totals(pairs.true**2)
+        self.apart = self._totals(pairs.true > 0)
 
     def figures(self, mapped: Floats) -> list[dict[str, Any]]:
-        """For each band that holds a pair, its bounds, RMS error and normalised stress."""
-        errors = self._totals((mapped - self.pairs.true) ** 2)
+        """For each band that holds a pair, its bounds and its errors."""
+        true = self.pairs.true
+        errors = self._totals((mapped - true) ** 2)
+        relative = self._totals(np.abs(mapped - true) / np.where(true > 0, true, np.inf))
         return [
             {
                 "from_m": start,
@@ -96,12 +101,13 @@ class Bands:
                 "rms_distance_m": _ratio(self.squares[band], self.weights[band]) ** 0.5,
                 "rmse_m": _ratio(errors[band], self.weights[band]) ** 0.5,
                 "normalized_stress": _ratio(errors[band], self.squares[band]) ** 0.5,
+                "mean_relative_error": _ratio(relative[band], self.apart[band]),
             }
             for band, (start, end) in enumerate(itertools.pairwise(self.edges.tolist()))
             if self.counts[band]
         ]
 
-    def _totals(self, values: Floats | float) -> Floats:
+    def _totals(self, values: Any) -> Floats:
         totals: Any = np.bincount(self.band, self.pairs.weights * values, len(self.edges) - 1)
         return totals
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from mlpmds_cli.arrays import Floats
+from mlpmds_cli.quality.lottery import Lottery
 from mlpmds_cli.quality.neighbours import build_tree
-from mlpmds_cli.quality.pairs import choose_rows, draw_rows
 from mlpmds_cli.quality.spaces import Space
 
 # A neighbour on the map is a stranger when it is truly this many times as far away, and also
@@ -18,7 +18,7 @@ _NEIGHBOURS = 5
 def overlap(
     space: Space,
     positions: Floats,
-    weights: Floats,
+    lottery: Lottery,
     scale: float,
     random: np.random.Generator,
 ) -> tuple[float, tuple[int, int] | None]:
@@ -26,13 +26,13 @@ def overlap(
 
     `scale` turns map distances into true ones, so that the map's unit does not matter.
     """
-    rows, shares = choose_rows(weights, _ROWS, random)
+    rows, shares = lottery.choose(_ROWS, random)
     crowd = np.unique(rows)
     ranks = np.arange(1, min(_NEIGHBOURS + 1, len(crowd)) + 1)
     mapped, found = build_tree(positions[:, crowd]).query(positions[:, rows].T, k=ranks)
     first, second = np.repeat(rows, len(ranks)), crowd[found.ravel()]
     true = space.distances(first, second)
-    partners = random.permutation(rows[draw_rows(shares, len(rows), random)])
+    partners = random.permutation(rows)
     far = _FAR_SHARE * space.distances(rows, partners).mean()
     strangers = (true > STRANGER_RATIO * scale * mapped.ravel()) & (true > far)
     worst = np.argmax(true * strangers)

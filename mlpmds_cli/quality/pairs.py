@@ -5,11 +5,12 @@ without any sign of it. So every row is first checked against a few anchors, row
 are drawn more often, and each pair's weight undoes that preference (importance sampling).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlpmds_cli.arrays import Bools, Floats, Ints
+from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.quality.lottery import Lottery
 from mlpmds_cli.quality.spaces import Space, blocks
 from mlpmds_cli.threads import ordered_map
 
@@ -31,66 +32,44 @@ class Pairs(NamedTuple):
     complete: bool
 
 
-def draw_rows(weights: Floats, count: int, random: np.random.Generator) -> Ints:
-    """`count` independent draws of a row by its weight, in rising order."""
-    totals = np.cumsum(weights)
-    return _rows_at(totals, np.sort(random.random(count)) * totals[-1])
-
-
-def choose_rows(weights: Floats, count: int, random: np.random.Generator) -> tuple[Ints, Floats]:
-    """Rows and weights that stand for all: every row with a weight, or `count` drawn rows."""
-    if np.count_nonzero(weights) <= count:
-        rows = np.flatnonzero(weights)
-        return rows, weights[rows]
-    return draw_rows(weights, count, random), np.ones(count)
-
-
-def row_errors(space: Space, positions: Floats, anchors: Ints) -> Floats:
-    """For every row, a rough mean squared error of its map distances to the anchors."""
-    errors = np.empty(positions.shape[1])
+def row_errors(
+    space: Space, positions: Floats, rows: Lottery, random: np.random.Generator
+) -> Floats:
+    """For every row, a rough sum of the squared errors of its distances to a few drawn rows."""
+    errors, anchors = np.empty(positions.shape[1]), rows.draw(_ANCHORS, random)
 
     def check(block: slice) -> None:
-        true = space.roughly(_to_anchors(space.points, anchors, block))
-        true -= _to_anchors(positions, anchors, block)
-        errors[block] = np.einsum("an,an->n", true, true)
+        gaps = space.roughly(_to_anchors(space.points, anchors, block))
+        gaps -= _to_anchors(positions, anchors, block)
+        errors[block] = np.einsum("an,an->n", gaps, gaps)
 
     list(ordered_map(check, blocks(len(errors), 1 << 13), space.jobs))
-    return errors / len(anchors)
-
-
-def choose_anchors(weights: Floats, random: np.random.Generator) -> Ints:
-    """The rows that `row_errors` measures from."""
-    return draw_rows(weights, _ANCHORS, random)
+    return errors
 
 
 def choose_pairs(
     space: Space,
-    weights: Floats,
-    focus: Bools,
+    rows: Lottery,
     errors: Floats,
     count: int | None,
     random: np.random.Generator,
+    focus: Lottery | None = None,
 ) -> Pairs:
-    """All pairs with a row in `focus`, or `count` that stand for them.
+    """All pairs of the rows, or `count` that stand for them; `errors` are `row_errors`.
 
-    A pair counts as the product of its rows' weights; `errors` are `row_errors`.
+    A pair counts as the product of its rows' weights. With a `focus`, which has the same weights
+    for some rows and none for the rest, only pairs with one of those rows are taken.
     """
-    focus = focus & (weights > 0)
-    chosen = int(np.count_nonzero(focus))
-    others = int(np.count_nonzero(weights)) - chosen
-    complete = chosen * (chosen - 1) // 2 + chosen * others <= (count or _FEW_PAIRS)
+    focus = focus or rows
+    possible = focus.size * (focus.size - 1) // 2 + focus.size * (rows.size - focus.size)
+    complete = possible <= (count or _FEW_PAIRS)
     if complete:
-        first, second = _every_pair(np.flatnonzero(focus), np.flatnonzero(~focus & (weights > 0)))
-        pair_weights = weights[first] * weights[second]
+        others = np.flatnonzero(rows.weights > focus.weights)
+        ends = _every_pair(np.flatnonzero(focus.weights), others)
+        weights = rows.weights[ends].prod(axis=0)
     else:
-        count = count or DRAWN_PAIRS
-        first, second, pair_weights = _draw_pairs(weights, focus, errors, count, random)
-    return Pairs(first, second, space.distances(first, second), pair_weights, complete)
-
-
-def weight_of_pairs(weights: Floats) -> float:
-    """The summed weight of all pairs of different rows."""
-    return float(weights[1:] @ np.cumsum(weights[:-1]))
+        ends, weights = _draw_pairs(rows, focus, errors, count or DRAWN_PAIRS, random)
+    return Pairs(ends[0], ends[1], space.distances(*ends), weights, complete)
 
 
 def _to_anchors(points: Floats, anchors: Ints, block: slice) -> Floats:
@@ -102,41 +81,28 @@ def _to_anchors(points: Floats, anchors: Ints, block: slice) -> Floats:
     return np.sqrt(np.abs(squares, out=squares), out=squares)
 
 
-def _every_pair(focus: Ints, others: Ints) -> tuple[Ints, Ints]:
-    first, second = np.triu_indices(len(focus), 1)
-    return (
-        np.concatenate([focus[first], np.repeat(focus, len(others))]),
-        np.concatenate([focus[second], np.tile(others, len(focus))]),
-    )
+def _every_pair(focus: Ints, others: Ints) -> Ints:
+    among = focus[np.array(np.triu_indices(len(focus), 1))]
+    return np.hstack([among, [np.repeat(focus, len(others)), np.tile(others, len(focus))]])
 
 
 def _draw_pairs(
-    weights: Floats, focus: Bools, errors: Floats, count: int, random: np.random.Generator
-) -> tuple[Ints, Ints, Floats]:
+    rows: Lottery, focus: Lottery, errors: Floats, count: int, random: np.random.Generator
+) -> tuple[Ints, Floats]:
     # A row in focus pairs with any other row, and the rest only with rows in focus.
-    chances = weights.sum() - weights
-    chances[~focus] = weights.sum(where=focus)
-    chances *= weights
+    chances = rows.totals[-1] - rows.weights
+    chances[focus.weights == 0] = focus.totals[-1]
+    chances *= rows.weights
     mean_error = (chances @ errors) / chances.sum()
-    emphasis = errors * ((1 - _EVEN_SHARE) / mean_error if mean_error > 0 else 0)
-    emphasis += _EVEN_SHARE
-    chances *= emphasis
-    first = draw_rows(chances, count, random)
-    ends, rest = _with_partners(weights, first[focus[first]], random), first[~focus[first]]
-    if len(rest):
-        partners = random.permutation(draw_rows(weights * focus, len(rest), random))
-        ends = np.hstack([ends, [rest, partners]])
-    return ends[0], ends[1], 1 / emphasis[ends].sum(axis=0)
 
+    def emphasis(chosen: Any) -> Floats:
+        return _EVEN_SHARE + errors[chosen] * ((1 - _EVEN_SHARE) / (mean_error or 1))
 
-def _with_partners(weights: Floats, rows: Ints, random: np.random.Generator) -> Ints:
-    """Each of the rows and another, (2, n), drawn by weight from a list that has it cut out."""
-    totals, own = np.cumsum(weights), weights[rows]
-    marks = random.random(len(rows)) * (totals[-1] - own)
-    marks += own * (marks >= totals[rows] - own)
-    order = np.argsort(marks)  # a search in order stays in the cache
-    return np.array([rows[order], _rows_at(totals, marks[order])])
-
-
-def _rows_at(totals: Floats, marks: Floats) -> Ints:
-    return np.searchsorted(totals, np.minimum(marks, np.nextafter(totals[-1], 0)), side="right")
+    for block in blocks(len(chances)):
+        chances[block] *= emphasis(block)
+    first = Lottery(chances).draw(count, random)
+    in_focus = focus.weights[first] > 0
+    rest = first[~in_focus]
+    partners = random.permutation(focus.draw(len(rest), random))
+    ends = np.hstack([rows.with_partners(first[in_focus], random), [rest, partners]])
+    return ends, 1 / emphasis(ends).sum(axis=0)

@@ -8,7 +8,8 @@ from scipy.spatial.distance import cdist, pdist
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.quality.figures import rms, rmse_interval
-from mlpmds_cli.quality.pairs import choose_anchors, choose_pairs, row_errors
+from mlpmds_cli.quality.lottery import Lottery
+from mlpmds_cli.quality.pairs import choose_pairs, row_errors
 from mlpmds_cli.quality.spaces import Space, blocks
 from mlpmds_cli.threads import ordered_map
 
@@ -76,8 +77,9 @@ def _estimated_rmse(
     positions: Floats, reference: Space, count: int | None, seed: int
 ) -> tuple[float, list[float]]:
     random = np.random.default_rng(seed)
-    weights = np.ones(positions.shape[1])
-    errors = row_errors(reference, positions, choose_anchors(weights, random))
-    pairs = choose_pairs(reference, weights, weights > 0, errors, count, random)
+    rows = Lottery(np.ones(positions.shape[1]))
+    pairs = choose_pairs(
+        reference, rows, row_errors(reference, positions, rows, random), count, random
+    )
     mapped = Space(positions, reference.jobs).distances(pairs.first, pairs.second)
     return rms(mapped - pairs.true, pairs.weights), rmse_interval(pairs, mapped)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints
-from mlpmds_cli.quality.pairs import choose_rows
+from mlpmds_cli.quality.lottery import Lottery
 from mlpmds_cli.quality.spaces import Earth, Space, blocks
 from mlpmds_cli.threads import ordered_map
 
@@ -15,10 +15,10 @@ _FITTED_ROWS = 100_000
 
 
 def fit_rivals(
-    space: Space, weights: Floats, dim: int, random: np.random.Generator
+    space: Space, lottery: Lottery, dim: int, random: np.random.Generator
 ) -> dict[str, Projection]:
     """By name, functions from coordinates to positions, fitted to the weighted rows."""
-    rows, shares = choose_rows(weights, _FITTED_ROWS, random)
+    rows, shares = lottery.choose(_FITTED_ROWS, random)
     coordinates = space.coordinates.take(rows, axis=1)
     if isinstance(space, Earth):
         from mlpmds_cli.earth.standard import standard_projections

@@ -14,15 +14,8 @@ from mlpmds_cli.quality.figures import (
     rms,
     rmse_interval,
 )
-from mlpmds_cli.quality.pairs import (
-    Pairs,
-    choose_anchors,
-    choose_pairs,
-    choose_rows,
-    draw_rows,
-    row_errors,
-    weight_of_pairs,
-)
+from mlpmds_cli.quality.lottery import Lottery
+from mlpmds_cli.quality.pairs import Pairs, choose_pairs, row_errors
 from mlpmds_cli.quality.rivals import fit_rivals, rival_distances
 from mlpmds_cli.quality.spaces import OTHER_METRICS, Space
 from mlpmds_cli.threads import ordered_map
@@ -70,17 +63,20 @@ def score_map(rows: MappedRows, count: int | None, seed: int) -> Score:
 
     The main figures are of the rows in the domain, or of all rows if fewer than two are in it.
     """
-    apart = np.count_nonzero(rows.weights * rows.in_domain) >= 2
-    weights = rows.weights * rows.in_domain if apart else rows.weights
+    weighty = rows.weights > 0
+    outside_rows = int(np.count_nonzero(weighty & ~rows.in_domain))
+    apart = np.count_nonzero(weighty) - outside_rows >= 2
+    every = Lottery(rows.weights)
+    main = Lottery(rows.weights * rows.in_domain) if apart and outside_rows else every
     for_pairs, for_neighbours, random = np.random.default_rng(seed).spawn(3)
     searches = (
-        lambda: _pairs_inside_and_outside(rows, weights, count, for_pairs),
-        lambda: _neighbour_pairs(rows.space, weights, for_neighbours),
+        lambda: _pairs_inside_and_outside(rows, main, every, count, for_pairs),
+        lambda: _neighbour_pairs(rows.space, main, for_neighbours),
     )
     found: list[Any] = list(ordered_map(lambda search: search(), searches, rows.space.jobs))
     (pairs, outside), neighbours = found
 
-    distances = _distances_by_method(rows, weights, pairs, neighbours, random)
+    distances = _distances_by_method(rows, main, pairs, neighbours, random)
     methods, mapped = _method_figures(distances, pairs, neighbours, rows.space.jobs)
     ours, scale = methods.pop(THIS_MAP), best_scale(pairs, mapped[THIS_MAP])
     summary = {
@@ -88,49 +84,49 @@ def score_map(rows: MappedRows, count: int | None, seed: int) -> Score:
         "rmse_interval_m": rmse_interval(pairs, mapped[THIS_MAP]),
         **ours,
         "all_pairs": pairs.complete,
-        "scored_rows": int(np.count_nonzero(weights)),
+        "scored_rows": main.size,
+        "outside_rows": outside_rows,
         "scored": "in_domain" if apart else "all",
         "best_scale": scale,
         "rmse_at_best_scale_m": rms(scale * mapped[THIS_MAP] - pairs.true, pairs.weights),
         "own_metric": _own_metric(rows, pairs, mapped[THIS_MAP]),
         "worst_pairs": _worst_pairs(rows, pairs, mapped[THIS_MAP]),
-        "overlap": _overlap(rows, weights, scale, random),
-        **_outside_figures(rows, weights, outside, ours["rmse_m"]),
+        "overlap": _overlap(rows, main, scale, random),
+        **_outside_figures(rows, main, every, outside, ours["rmse_m"]),
         "rivals": [{"name": name, **figures} for name, figures in methods.items()],
     }
     shown = np.arange(len(pairs.true))
     if len(shown) > _SHOWN_PAIRS:
-        shown = draw_rows(pairs.weights, _SHOWN_PAIRS, random)
+        shown = Lottery(pairs.weights).draw(_SHOWN_PAIRS, random)
     return Score(summary, pairs.true[shown], {name: each[shown] for name, each in mapped.items()})
 
 
 def _pairs_inside_and_outside(
-    rows: MappedRows, weights: Floats, count: int | None, random: np.random.Generator
+    rows: MappedRows, main: Lottery, every: Lottery, count: int | None, random: np.random.Generator
 ) -> tuple[Pairs, Pairs | None]:
-    """Pairs of rows that have `weights`, and pairs of any other row with any row at all."""
-    errors = row_errors(rows.space, rows.positions, choose_anchors(weights, random))
-    inside = choose_pairs(rows.space, weights, weights > 0, errors, count, random)
-    others = rows.weights > weights
-    if not others.any():
+    """Pairs of the `main` rows, and pairs of any other row with any row at all."""
+    errors = row_errors(rows.space, rows.positions, main, random)
+    inside = choose_pairs(rows.space, main, errors, count, random)
+    if main is every:
         return inside, None
-    return inside, choose_pairs(rows.space, rows.weights, others, errors, count, random)
+    others = Lottery(every.weights - main.weights)
+    return inside, choose_pairs(rows.space, every, errors, count, random, focus=others)
 
 
-def _neighbour_pairs(space: Space, weights: Floats, random: np.random.Generator) -> Pairs:
+def _neighbour_pairs(space: Space, main: Lottery, random: np.random.Generator) -> Pairs:
     from mlpmds_cli.quality.neighbours import nearest_neighbours
 
     count = _NEIGHBOUR_ROWS
     if len(space.points) > 8:
         count = int(np.clip(_NEIGHBOUR_WORK / space.points.size, 100, count))
-    first, shares = choose_rows(weights, count, random)
+    first, shares = main.choose(count, random)
     second = nearest_neighbours(space.points, first)
     first, second, shares = (values[second >= 0] for values in (first, second, shares))
-    complete = bool(np.count_nonzero(weights) <= count)
-    return Pairs(first, second, space.distances(first, second), shares, complete)
+    return Pairs(first, second, space.distances(first, second), shares, main.size <= count)
 
 
 def _distances_by_method(
-    rows: MappedRows, weights: Floats, pairs: Pairs, neighbours: Pairs, random: np.random.Generator
+    rows: MappedRows, main: Lottery, pairs: Pairs, neighbours: Pairs, random: np.random.Generator
 ) -> dict[str, Floats]:
     """The distances of the pairs, then of the neighbours, on this map and on each rival."""
     first = np.append(pairs.first, neighbours.first)
@@ -138,7 +134,7 @@ def _distances_by_method(
     distances = {THIS_MAP: rows.distances(first, second)}
     if rows.reference is not None:
         distances[REFERENCE] = Space(rows.reference, rows.space.jobs).distances(first, second)
-    rivals = fit_rivals(rows.space, weights, len(rows.positions), random)
+    rivals = fit_rivals(rows.space, main, len(rows.positions), random)
     return distances | rival_distances(rows.space, rivals, first, second)
 
 
@@ -166,18 +162,17 @@ def _method_figures(
 
 
 def _outside_figures(
-    rows: MappedRows, weights: Floats, outside: Pairs | None, rmse_inside: float
+    rows: MappedRows, main: Lottery, every: Lottery, outside: Pairs | None, rmse_inside: float
 ) -> dict[str, Any]:
-    count = int(np.count_nonzero(rows.weights * ~rows.in_domain))
     if outside is None:
-        return {"outside_rows": count, "outside": None, "rmse_all_rows_m": rmse_inside}
+        return {"outside": None, "rmse_all_rows_m": rmse_inside}
     mapped = rows.distances(outside.first, outside.second)
     figures = error_figures(outside, mapped)
-    share = weight_of_pairs(weights) / weight_of_pairs(rows.weights)
+    share = main.weight_of_pairs() / every.weight_of_pairs()
     overall = np.sqrt(share * rmse_inside**2 + (1 - share) * figures["rmse_m"] ** 2)
     figures["rmse_interval_m"] = rmse_interval(outside, mapped)
     figures["worst_pairs"] = _worst_pairs(rows, outside, mapped)
-    return {"outside_rows": count, "outside": figures, "rmse_all_rows_m": float(overall)}
+    return {"outside": figures, "rmse_all_rows_m": float(overall)}
 
 
 def _own_metric(rows: MappedRows, pairs: Pairs, mapped: Floats) -> dict[str, Any] | None:
@@ -189,11 +184,11 @@ def _own_metric(rows: MappedRows, pairs: Pairs, mapped: Floats) -> dict[str, Any
 
 
 def _overlap(
-    rows: MappedRows, weights: Floats, scale: float, random: np.random.Generator
+    rows: MappedRows, main: Lottery, scale: float, random: np.random.Generator
 ) -> dict[str, Any]:
     from mlpmds_cli.quality.overlap import overlap
 
-    share, pair = overlap(rows.space, rows.positions, weights, scale, random)
+    share, pair = overlap(rows.space, rows.positions, main, scale, random)
     return {"share": share, "worst_pair": pair and _describe_pair(rows, pair)}
 
 

@@ -115,9 +115,11 @@ def _read_rows(
     table = file.read(read, [name for name in (flags, labels) if name], settings.jobs)
     logger.debug("Read %s", table.counts.describe())
     keep = table.usable & table.placed
-    weights = np.ones(len(keep)) if table.weights is None else table.weights
+    weights = np.broadcast_to(1.0, np.count_nonzero(keep))
+    if table.weights is not None:  # scaled, so that their products cannot overflow
+        weights = _kept(table.weights, keep) / (table.weights.max() or 1)
     summary = _describe_rows(table, read, settings.seed)
-    if np.count_nonzero(weights * keep) < 2:
+    if np.count_nonzero(weights) < 2:
         raise MlpmdsError(
             f"{file.name} has {table.counts.describe()}, and a distance needs two with "
             "coordinates, a position and a weight"
@@ -129,13 +131,13 @@ def _read_rows(
     if table.coordinates is None:
         return summary, None
     inside = parse_flags(table.carried[flags], flags, file.name) if flags else np.ones_like(keep)
-    coordinates, weights = _kept(table.coordinates, keep), _kept(weights, keep)
+    coordinates = _kept(table.coordinates, keep)
     return summary, MappedRows(
         Space(coordinates, settings.jobs) if read.features else Earth(coordinates, settings.jobs),
         _kept(table.positions, keep),
-        weights / weights.max(),
+        weights,
         _kept(inside, keep),
-        np.flatnonzero(keep).astype(np.uint32) + 1,
+        _kept(np.arange(1, len(keep) + 1, dtype=np.uint32), keep),
         None if other is None or not np.isfinite(other[:, keep]).all() else _kept(other, keep),
         None if read.features else str(file.detail("metric")),
     )

@@ -16,9 +16,8 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.colours import as_categories, as_dates, as_numbers
 from mlpmds_cli.io.columns import to_numpy
 from mlpmds_cli.io.files import atomic_output, check_outputs
-from mlpmds_cli.io.maps import MapFile, carried_table, open_map, read_batches
+from mlpmds_cli.io.maps import MapFile, open_map
 from mlpmds_cli.io.names import find_column
-from mlpmds_cli.io.points import open_points
 from mlpmds_cli.settings import ReadOptions
 from mlpmds_cli.stages.own_model import model_of
 
@@ -111,15 +110,19 @@ def _sample(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing
     from mlpmds_cli.plots.maps import draw_sample
 
     color = _color_column(file, settings)
-    source = open_points(file.path, replace(read, weight_column="weight", include_zero=True))
-    batches = read_batches(source, [color] if color else [], settings.jobs)
-    keep = np.concatenate([batch.usable for batch in batches])
-    coordinates = np.hstack([batch.coordinates for batch in batches])[:, keep]
-    weights = np.concatenate([batch.weights for batch in batches if batch.weights is not None])[
-        keep
-    ]
-    colouring = _colouring(carried_table(batches)[color], color, keep) if color else None
-    return functools.partial(draw_sample, coordinates, weights, read.features, colouring=colouring)
+    read = replace(read, weight_column="weight", include_zero=True)
+    table = file.read(read, [color] if color else [], settings.jobs)
+    if table.coordinates is None or table.weights is None or not table.weights.any():
+        raise MlpmdsError(f"{file.name} is a sample without coordinates; give --features")
+    keep = table.usable
+    colouring = _colouring(table.carried[color], color, keep) if color else None
+    return functools.partial(
+        draw_sample,
+        table.coordinates[:, keep],
+        table.weights[keep],
+        read.features,
+        colouring=colouring,
+    )
 
 
 def _model(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
