@@ -168,10 +168,41 @@ def _forces(
     return total
 
 
-@cache
+def _square_sums(
+    vectors: Floats, equator: float, metric: int, factors: Floats, sums: Floats
+) -> None:
+    """Set (dim, n) `sums` to (dim, k) `factors` times the squared distances from k points to n.
+
+    `vectors` are those k and then those n, on a globe, in float64.
+    """
+    count = factors.shape[1]
+    first, size, true = np.uint64(0), np.uint64(count), np.empty(count)
+    for i in range(count, vectors.shape[1]):
+        _squares(vectors, i, first, size, true)
+        if metric == GEODESIC:
+            _distances(GEODESIC, vectors, equator, i, first, size, true)
+        else:
+            _distances(HAVERSINE, vectors, equator, i, first, size, true)
+        for axis in range(len(factors)):
+            total = 0.0
+            for j in range(size):
+                total += factors[axis, j] * true[j] * true[j]
+            sums[axis, i - count] = total
+
+
 def compiled_strip() -> Callable[..., float]:
     """`_strip` as machine code."""
+    return _kernels()[0]
+
+
+def compiled_square_sums() -> Callable[..., None]:
+    """`_square_sums` as machine code."""
+    return _kernels()[1]
+
+
+@cache
+def _kernels() -> tuple[Callable[..., Any], ...]:
     from mlpmds_cli.jit import allow_in_kernels, kernel
 
     allow_in_kernels(_arc, distance, misfit, force, _squares, _distances, _forces)
-    return kernel(_strip)
+    return kernel(_strip), kernel(_square_sums)

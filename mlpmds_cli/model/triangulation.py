@@ -1,0 +1,64 @@
+"""A Landmark MDS model: choose the landmarks, solve them, and put the map in its frame."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlpmds_cli.arrays import Floats
+from mlpmds_cli.earth.coordinates import canonical, cartesian
+from mlpmds_cli.mds.landmarks import fit_landmarks
+from mlpmds_cli.mds.orientation import earth_frame, principal_frame
+from mlpmds_cli.model.frames import upright
+from mlpmds_cli.model.learning import describe
+from mlpmds_cli.model.projection import Model
+from mlpmds_cli.model.training import base_model
+from mlpmds_cli.sampling.maxmin import spread_out
+from mlpmds_cli.sampling.sample import Sample
+
+# On a map thinner than a hundredth of its length, the slope at the origin does not show north.
+_THIN = 1e-4
+
+
+def choose_landmarks(
+    candidates: Floats, count: int, choice: str, on_earth: bool, seed: int
+) -> Floats:
+    """At most `count` distinct ones of (P, n) candidates.
+
+    "random" takes the first, as they come shuffled; "maxmin" spreads out from a random one.
+    """
+    if on_earth:
+        candidates = canonical(candidates)
+    if choice == "maxmin":
+        first = int(np.random.default_rng(seed).integers(candidates.shape[1]))
+        vectors = cartesian(candidates) if on_earth else candidates
+        return candidates[:, spread_out(vectors, count, [first])[0]]
+    # Nearly always, a short head holds enough distinct points.
+    for head in candidates[:, : 2 * count], candidates:
+        firsts = np.sort(np.unique(head, axis=1, return_index=True)[1])
+        if len(firsts) >= count:
+            break
+    return candidates[:, firsts[:count]]
+
+
+def landmark_model(
+    coordinates: Floats,
+    sample: Sample,
+    metric: str,
+    dim: int,
+    features: tuple[str, ...] = (),
+    altitude: str | None = None,
+    jobs: int | None = None,
+) -> tuple[Model, Floats]:
+    """The model of (P, k) landmarks, and their eigenvalues. `sample` sets its frame and domain."""
+    landmarks, eigenvalues = fit_landmarks(coordinates, metric, not features, dim, jobs)
+    sample = sample._replace(coordinates=sample.coordinates[: len(coordinates)])
+    positions = landmarks.place(sample.coordinates)
+    if features:
+        linear, offset = principal_frame(sample.weights, positions)
+    else:
+        linear, offset = earth_frame(sample.coordinates, sample.weights, positions)
+    base = base_model(sample, linear @ positions + offset, metric, features, altitude)
+    model = replace(base, landmarks=landmarks.moved(linear, offset))
+    if not (features or altitude) and dim == 2 and eigenvalues[1] > _THIN * eigenvalues[0]:
+        model = upright(model, sample)
+    return replace(model, facts=describe(model, sample)), eigenvalues
