@@ -16,10 +16,12 @@ import pyarrow.parquet as pq
 import pyproj
 import pytest
 
+from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts import read_record
 from mlpmds_cli.io.models import load_model
+from mlpmds_cli.io.points import open_points
 from mlpmds_cli.settings import ReadOptions, Workers
-from mlpmds_cli.stages.project import project
+from mlpmds_cli.stages.project import project, project_source
 
 DUMP = Path(__file__).parent.parent / "data_samples" / "geonames_GR_NA.txt"
 ADDED = ["map_x", "map_y", "in_domain"]
@@ -96,7 +98,8 @@ def every_type(rows):
         (0, {}),
         (1, {}),
         (300_000, {"row_group_size": 200_000}),
-        (5000, {"row_group_size": 10}),
+        (1000, {"row_group_size": 10}),
+        (5000, {"use_dictionary": False, "column_encoding": {"few": "DELTA_BYTE_ARRAY"}}),
         (5000, {"compression": "zstd", "data_page_version": "2.0", "write_page_index": True}),
         (5000, {"use_deprecated_int96_timestamps": True, "store_schema": False, "version": "1.0"}),
     ],
@@ -118,6 +121,14 @@ def test_the_bytes_do_not_depend_on_the_threads(model, tmp_path):
         output = tmp_path / f"{jobs}.parquet"
         project([tmp_path / "points.parquet"], model, output, ReadOptions(), Workers(jobs))
     assert (tmp_path / "1.parquet").read_bytes() == (tmp_path / "3.parquet").read_bytes()
+
+
+def test_a_file_that_is_replaced_midway_is_noticed(model, tmp_path):
+    pq.write_table(pa.table(scattered(2)), tmp_path / "points.parquet")
+    source = open_points([tmp_path / "points.parquet"], ReadOptions())
+    pq.write_table(pa.table(scattered(3)), tmp_path / "points.parquet")
+    with pytest.raises(MlpmdsError, match="changed while it was being read"):
+        project_source(source, load_model(model), tmp_path / "map.parquet", Workers())
 
 
 def test_partitions_become_columns(model, tmp_path):
@@ -143,6 +154,7 @@ def test_any_table_can_be_written_as_text_or_npz(model, tmp_path):
 
 
 def test_pipes_keep_their_format(mlpmds, model, cities, tmp_path):
+    assert "--output" in mlpmds("project", cities, "--model", model, code=2).stderr
     text = mlpmds("project", "-", "--model", model, stdin=CITIES).stdout
     assert [row[:3] for row in csv.reader(io.StringIO(text))] == list(
         csv.reader(io.StringIO(CITIES))
@@ -183,20 +195,24 @@ def test_inverse_and_distortion(mlpmds, model, cities, tmp_path):
     assert (nowhere["map_latitude"], nowhere["a_scale_max"]) == (None, None)
 
 
-@pytest.mark.parametrize("crs", [None, "EPSG:2100"])
-def test_geopandas_opens_the_geometry(mlpmds, model, tmp_path, crs):
-    places = geopandas.points_from_xy([23.73, 21.73], [37.98, 38.25], crs=4326).to_crs(3857)
-    geopandas.GeoDataFrame(geometry=[places[0], None], crs=3857).to_parquet(tmp_path / "in.parquet")
-    flags = ["--geometry"]
-    if crs:
-        (tmp_path / "crs.wkt").write_text(pyproj.CRS(crs).to_wkt())
-        flags += ["--map-crs", tmp_path / "crs.wkt"]
-    mlpmds("project", tmp_path / "in.parquet", "--model", model, "-o", tmp_path / "m.pq", *flags)
+def test_geopandas_opens_the_geometry(mlpmds, model, tmp_path):
+    athens = geopandas.points_from_xy([23.73], [37.98], crs=4326).to_crs(3857)[0]
+    geopandas.GeoDataFrame(geometry=[athens, None], crs=3857).to_parquet(tmp_path / "in.parquet")
+    command = ["project", tmp_path / "in.parquet", "--model", model, "-o", tmp_path / "m.pq"]
+    mlpmds(*command, "--geometry")
     frame = geopandas.read_parquet(tmp_path / "m.pq")
-    assert frame.crs == crs if crs else frame.crs.is_engineering
+    assert frame.crs.is_engineering
     assert frame.geometry[0].coords[0] == (frame.map_x[0], frame.map_y[0])
     assert frame.geometry[1] is None
     assert frame["geometry"].crs == "EPSG:3857"
+
+    mlpmds("export", model, "-o", tmp_path / "crs")
+    mlpmds(*command, "--geometry", "--map-crs", tmp_path / "crs" / "crs.wkt")
+    back = geopandas.read_parquet(tmp_path / "m.pq").to_crs(4326).geometry[0]
+    assert (back.x, back.y) == pytest.approx((23.73, 37.98), abs=2e-4)
+    (tmp_path / "other.wkt").write_text(pyproj.CRS(2100).to_wkt())
+    refusal = mlpmds(*command, "--map-crs", tmp_path / "other.wkt", code=1).stderr
+    assert "not this model's CRS" in refusal
 
 
 def test_a_model_of_features_finds_its_own_columns(mlpmds, tmp_path):

@@ -93,12 +93,13 @@ def test_other_encodings_need_the_flag(read):
         (CLEAN + '1,2,3,"open\n1,2,3,"other\n', "line 4.*a quote opens"),
         (CLEAN + '\n"a\nb",2,3,4\n5,6x,7,8\n', "line 7: lat is '6x'"),
         (CLEAN + "x" * (2 * MAX_LINE_BYTES), "line 4.*limit of 4 MB"),
+        ("a," * 60_000 + "\n", "the limit is 50,000"),
         ("", "is empty"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
         (zipped(one=CLEAN, two=CLEAN), "holds 2 files"),
         (b"\x89PNG\r\n\x1a\n", "not text"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_faults_are_named(read, content, message):
     with pytest.raises(MlpmdsError, match=message):
@@ -123,6 +124,11 @@ def test_geonames_dump(read):
 
 def test_a_table_of_coordinates_alone_keeps_its_blank_rows(read):
     assert read("lat,lon\n1,2\n,\n3,4\n").usable.tolist() == [True, False, True]
+
+
+def test_a_header_alone_is_an_empty_table(read):
+    for content in "lat,lon", "lat,lon\n\n\n", "lat,lon,name\r\n# none yet\r\n":
+        assert read(content).coordinates.shape == (2, 0)
 
 
 def test_tables_without_coordinates(tmp_path):

@@ -9,10 +9,22 @@ from mlpmds_cli.cli.reporting import Outcome, reported
 from mlpmds_cli.units import format_count
 
 
+def _output_or_pipe(ctx: click.Context, option: click.Parameter, output: str | None) -> str:
+    if output is None and ctx.params.get("points") != ("-",) and not ctx.resilient_parsing:
+        raise click.MissingParameter(ctx=ctx, param=option)
+    return output or "-"
+
+
 @click.command("project")
 @options.points
 @click.option("--model", "model_path", required=True, type=click.Path(), help="The NPZ model.")
-@click.option("-o", "--output", default="-", help="The map: a file or a folder.  [default: -]")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(),
+    callback=_output_or_pipe,
+    help="The map: a file, a folder or -.  [required, unless the input is -]",
+)
 @options.table_format
 @options.prefix
 @click.option("--inverse", is_flag=True, help="From map_x and map_y to latitude and longitude.")

@@ -33,31 +33,26 @@ def too_long(name: str, line: int) -> MlpmdsError:
 def cut_blocks(chunks: Iterable[bytes], layout: Layout, size: int, name: str) -> Iterator[Block]:
     """The rows below the header, in blocks of at least `size` bytes where there are so many."""
     held: list[bytes | memoryview] = []
-    rest, line = b"", layout.skipped + 1
+    rest, line, lines = b"", layout.skipped + 1, 0
     for chunk in _after_lines(chunks, layout.skipped):
         data = rest + chunk
         end = _end_of_rows(data, layout)
         held.append(memoryview(data)[:end])
-        rest = data[end:]
-        if sum(map(len, held)) >= size or len(rest) > MAX_LINE_BYTES:
-            block = _block(held, line)
-            held, line = [], line + block.lines
-            if block.data:
-                yield block
+        rest, lines = data[end:], lines + _count_lines(data, end)
         if len(rest) > MAX_LINE_BYTES:
-            raise too_long(name, line)
-    block = _block([*held, rest and rest + b"\n"], line)
+            raise too_long(name, line + lines)
+        if sum(map(len, held)) >= size:
+            yield Block(b"".join(held), line, lines)
+            held, line, lines = [], line + lines, 0
     if layout.quoted and _open_quote(rest, len(rest), layout.separator) >= 0:
-        start = line + _block(held, line).lines
-        raise MlpmdsError(f"{name}, line {start:,}: a quote is never closed; is the file whole?")
-    if block.data:
-        yield block
+        raise MlpmdsError(f"{name}, line {line + lines:,}: a quote is never closed")
+    if lines or rest:
+        yield Block(b"".join([*held, rest, b"\n" * bool(rest)]), line, lines + bool(rest))
 
 
-def _block(pieces: list[bytes | memoryview], line: int) -> Block:
-    data = b"".join(pieces)
-    lines = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")) or data.count(b"\r")
-    return Block(data, line, int(lines))
+def _count_lines(data: bytes, end: int) -> int:
+    feeds = np.count_nonzero(np.frombuffer(data, np.uint8, end) == ord("\n"))
+    return int(feeds) or data.count(b"\r", 0, end)
 
 
 def _after_lines(chunks: Iterable[bytes], count: int) -> Iterator[bytes]:

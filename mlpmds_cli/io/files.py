@@ -38,6 +38,8 @@ def input_name(path: PathLike) -> str:
 
 def locate(path: PathLike) -> tuple[pyarrow.fs.FileSystem, str]:
     """The file system that holds a path or URI, and the absolute path within it."""
+    if any("\ud800" <= letter <= "\udfff" for letter in str(path)):
+        raise MlpmdsError(f"the name {str(path)!a} is not in UTF-8; rename the file")
     if not is_uri(path):
         return pyarrow.fs.LocalFileSystem(), str(Path(path).absolute())
     try:
@@ -82,6 +84,15 @@ def open_input(path: PathLike) -> pa.NativeFile:
     if kind == pyarrow.fs.FileType.Directory:
         raise MlpmdsError(f"{path} is a folder; give a file")
     return system.open_input_file(inner)
+
+
+def file_version(path: PathLike) -> tuple[int, int]:
+    """A file's size and the time of its last change."""
+    if is_pipe(path):
+        return 0, 0
+    system, inner = locate(path)
+    info = system.get_file_info(inner)
+    return info.size, info.mtime_ns
 
 
 def sniff_format(path: PathLike) -> str:

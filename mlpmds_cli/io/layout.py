@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 MAX_LINE_BYTES = 4 << 20
+MAX_COLUMNS = 50_000
 GEONAMES_COLUMNS = (
     *("geonameid", "name", "asciiname", "alternatenames", "latitude", "longitude"),
     *("feature_class", "feature_code", "country_code", "cc2"),
@@ -46,13 +47,16 @@ class Row(NamedTuple):
 
 
 def split_rows(text: str, separator: str, quoted: bool, strict: bool = False) -> Iterator[Row]:
-    """Every row, empty ones too. `strict` raises csv.Error at a quote that is out of place."""
+    """Every row, empty ones too. `strict` raises csv.Error if a stray quote joins lines."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=separator, quoting=quoting, strict=strict)
+    lines = list(io.StringIO(text, newline=""))
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting)
     line = 0
     for cells in reader:
+        # Two stray quotes look like one cell that holds all the rows between them.
+        if strict and reader.line_num > line + 1:
+            next(csv.reader(lines[line : reader.line_num], delimiter=separator, strict=True))
         yield Row(line + 1, line := reader.line_num, cells)
 
 
@@ -128,7 +132,9 @@ def _tabs_are_quoted(head: str) -> bool:
 def _named_header(rows: list[Row], is_header: HeaderTest) -> Row | None:
     """A comment may list the columns too, so it is the header only if no other row is."""
     ordered = sorted(rows, key=lambda row: row.cells[0].startswith("#"))
-    return next((row for row in ordered if len(row.cells) > 1 and is_header(row.cells)), None)
+    return next(
+        (row for row in ordered if 1 < len(row.cells) <= MAX_COLUMNS and is_header(row.cells)), None
+    )
 
 
 def _common_width(rows: list[Row]) -> int:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from mlpmds_cli.errors import MlpmdsError
@@ -24,6 +25,7 @@ _NEUTRAL = {
     *("decimal", "dec", "deg", "degree", "degrees", "dd", "wgs", "84", "location", "stop", "gps"),
     *("geo", "geografische", "geographische", "geograficzna", "zemepisna", "coord", "point"),
 }
+_MOST_CANDIDATES = 500
 
 
 class Pair(NamedTuple):
@@ -70,8 +72,8 @@ def _pairs(names: Sequence[str], north_words: set[str], east_words: set[str]) ->
     norths, easts = _qualifiers(names, north_words), _qualifiers(names, east_words)
     pairs = [
         Pair(north, east, not qualifier)
-        for north, qualifier in norths.items()
-        for east, other in easts.items()
+        for north, qualifier in islice(norths.items(), _MOST_CANDIDATES)
+        for east, other in islice(easts.items(), _MOST_CANDIDATES)
         if qualifier == other and north != east
     ]
     return [pair for pair in pairs if pair.plain] or pairs

@@ -1,7 +1,7 @@
 """A table file of any format, read in pieces of bounded size."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from mlpmds_cli.io.columns import is_text
 from mlpmds_cli.io.files import (
     PARQUET_MARK,
     ZIP_MARK,
+    file_version,
     input_name,
     is_pipe,
     open_input,
@@ -29,6 +30,7 @@ from mlpmds_cli.io.text import BLOCK_BYTES, TextFile, open_text
 PIECE_ROWS = 1 << 17
 PART_ROWS = 1 << 20
 _PIECE_BYTES = 32 << 20
+_SMALL_DICTIONARY_BYTES = 1 << 15
 
 
 class Piece(NamedTuple):
@@ -50,6 +52,7 @@ class ParquetReader:
     schema: pa.Schema
     group_rows: tuple[int, ...]
     storage: str
+    version: tuple[int, int]
 
     def spans(self) -> Iterator[range]:
         """Runs of row groups, each about as much as one worker should take at a time."""
@@ -60,20 +63,23 @@ class ParquetReader:
                 yield range(start, index)
                 start, rows = index, 0
 
+    def open(self) -> pa.NativeFile:
+        """The file, if it is still the one whose footer was read."""
+        file = open_input(self.path)
+        if file_version(self.path) != self.version:
+            raise MlpmdsError(f"{self.path} changed while it was being read; run again")
+        return file
+
     def pieces(self, names: Sequence[str], span: range, apart: bool = False) -> Iterator[Piece]:
         """These columns of some row groups; `apart` lets no piece reach over two groups.
 
         Texts that the file holds in a small dictionary stay so: they cost far less to carry.
         """
         row = sum(self.group_rows[: span.start])
-        with reading(self.path), open_input(self.path) as file:
+        with reading(self.path), self.open() as file:
             metadata = pq.ParquetFile(file).metadata
-            sizes = _bytes_per_row(metadata, span)
-            coded = [
-                name
-                for name in names
-                if is_text(self.schema.field(name).type) and sizes.get(name, 9) < 2
-            ]
+            texts = {name for name in names if is_text(self.schema.field(name).type)}
+            coded = _in_small_dictionaries(metadata, span, texts)
             # Buffering ahead would hold a whole row group, however large.
             parquet = pq.ParquetFile(
                 file,
@@ -82,19 +88,37 @@ class ParquetReader:
                 pre_buffer=False,
                 buffer_size=1 << 16,
             )
-            width = sum(max(8, sizes.get(name, 64)) for name in names)
-            rows = int(max(1, min(PIECE_ROWS, _PIECE_BYTES / width)))
+            rows = _rows_at_a_time(metadata, span, set(names))
             for groups in [[index] for index in span] if apart else [list(span)]:
                 for batch in parquet.iter_batches(rows, groups, names, use_threads=False):
                     yield _loaded(pa.Table.from_batches([batch]), row)
                     row += len(batch)
 
 
-def _bytes_per_row(metadata: pq.FileMetaData, span: range) -> dict[str, float]:
-    """Each column's encoded size, in the longest of these row groups."""
-    group = max(map(metadata.row_group, span), key=lambda each: each.num_rows)
-    chunks = map(group.column, range(group.num_columns))
-    return {each.path_in_schema: each.total_uncompressed_size / group.num_rows for each in chunks}
+def _chunks(metadata: pq.FileMetaData, groups: Iterable[int]) -> Iterator[pq.ColumnChunkMetaData]:
+    for group in map(metadata.row_group, groups):
+        yield from map(group.column, range(group.num_columns))
+
+
+def _in_small_dictionaries(metadata: pq.FileMetaData, span: range, names: set[str]) -> list[str]:
+    coded = set(names)
+    for chunk in _chunks(metadata, span if names else []):
+        start = chunk.dictionary_page_offset
+        small = start and chunk.data_page_offset - start < _SMALL_DICTIONARY_BYTES
+        if not small or any(encoding.startswith("DELTA") for encoding in chunk.encodings):
+            coded.discard(chunk.path_in_schema)
+    return sorted(coded)
+
+
+def _rows_at_a_time(metadata: pq.FileMetaData, span: range, names: set[str]) -> int:
+    longest = max(span, key=lambda index: metadata.row_group(index).num_rows)
+    rows = metadata.row_group(longest).num_rows
+    size = sum(
+        max(chunk.total_uncompressed_size, 8 * chunk.num_values)
+        for chunk in _chunks(metadata, [longest])
+        if chunk.path_in_schema in names or chunk.path_in_schema.partition(".")[0] in names
+    )
+    return max(1, min(PIECE_ROWS, _PIECE_BYTES * rows // max(size, 1)))
 
 
 @dataclass(frozen=True)
@@ -148,6 +172,11 @@ def open_reader(path: str, encoding: str | None, is_header: HeaderTest, once: bo
     if file_format == "npz":
         table = read_table(path)
         return NpzReader(path, table, table.schema)
+    return _open_parquet(path)
+
+
+def _open_parquet(path: str) -> ParquetReader:
+    version = file_version(path)
     with reading(path), open_input(path) as file:
         parquet = pq.ParquetFile(file)
         schema, metadata = with_declared_geometry(parquet, path), parquet.metadata
@@ -156,4 +185,4 @@ def open_reader(path: str, encoding: str | None, is_header: HeaderTest, once: bo
     rows = tuple(metadata.row_group(index).num_rows for index in range(metadata.num_row_groups))
     # The first line of a schema's text is its address in memory.
     storage = f"{metadata.created_by}\n{str(parquet.schema).partition(chr(10))[2]}"
-    return ParquetReader(path, schema, rows, storage)
+    return ParquetReader(path, schema, rows, storage, version)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.columns import is_text
 from mlpmds_cli.io.geoparquet import geo_metadata, with_geo_metadata
 
 # Readers trust these lists of columns over the file's own, and would not see any that we add.
@@ -58,13 +59,13 @@ def _widen(common: pa.Schema, schema: pa.Schema, name: str) -> pa.Schema:
 def conform(table: pa.Table, schema: pa.Schema, exactly: bool = False) -> pa.Table:
     """The schema's columns of a table, null where it lacks one.
 
-    Unless `exactly`, a column may stay a dictionary of the schema's type.
+    Unless `exactly`, texts may stay in a dictionary.
     """
     columns, fields = [], []
     for field in schema:
         known = table.schema.get_field_index(field.name)
         column = table.column(known) if known >= 0 else pa.nulls(len(table), field.type)
-        coded = pa.types.is_dictionary(column.type) and column.type.value_type == field.type
+        coded = pa.types.is_dictionary(column.type) and is_text(field.type)
         if column.type != field.type and (exactly or not coded):
             try:
                 column = column.cast(field.type)

@@ -28,7 +28,7 @@ def _items(struct: Struct, number: int) -> list[Any]:
     return struct[number][1][1]
 
 
-def _list(items: list[Struct]) -> tuple[int, Any]:
+def _list(items: list[Any]) -> tuple[int, Any]:
     return LIST, (STRUCT, items)
 
 
@@ -52,7 +52,8 @@ class Splicer:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._position = file.write(PARQUET_MARK)
-        self._row_groups: list[Struct] = []
+        self._rows = 0
+        self._row_groups: list[bytearray] = []  # encoded, to keep memory small
 
     def append(self, stored: Stored) -> None:
         """Add every row group of a file."""
@@ -70,17 +71,16 @@ class Splicer:
             for stored, index in groups
             for chunk in _items(stored.row_groups[index], _CHUNKS)
         ]
-        self._row_groups.append(
-            {
-                _CHUNKS: _list(
-                    [{_CHUNK_OFFSET: (I64, 0), _CHUNK_METADATA: (STRUCT, each)} for each in chunks]
-                ),
-                _GROUP_BYTES: (I64, sum(chunk[_RAW_BYTES][1] for chunk in chunks)),
-                _GROUP_ROWS: (I64, rows),
-                _GROUP_OFFSET: (I64, start),
-                _GROUP_STORED_BYTES: (I64, self._position - start),
-            }
-        )
+        entries = [{_CHUNK_OFFSET: (I64, 0), _CHUNK_METADATA: (STRUCT, each)} for each in chunks]
+        group = {
+            _CHUNKS: _list(entries),
+            _GROUP_BYTES: (I64, sum(chunk[_RAW_BYTES][1] for chunk in chunks)),
+            _GROUP_ROWS: (I64, rows),
+            _GROUP_OFFSET: (I64, start),
+            _GROUP_STORED_BYTES: (I64, self._position - start),
+        }
+        self._row_groups.append(thrift.encode(group))
+        self._rows += rows
 
     def _copy(self, source: pa.NativeFile, metadata: Struct) -> Struct:
         """Copy a chunk's pages, and give its metadata for their new place."""
@@ -105,7 +105,7 @@ class Splicer:
     def finish(self, template: Stored, columns: Sequence[Stored] = ()) -> None:
         """Write the footer: the template's, with the columns of `columns` if there are any."""
         footer = template.footer | (_joined_schema(columns) if columns else {})
-        footer[_FILE_ROWS] = I64, sum(group[_GROUP_ROWS][1] for group in self._row_groups)
+        footer[_FILE_ROWS] = I64, self._rows
         footer[_ROW_GROUPS] = _list(self._row_groups)
         encoded = thrift.encode(footer)
         self._file.write(encoded + len(encoded).to_bytes(4, "little") + PARQUET_MARK)

@@ -20,6 +20,7 @@ from mlpmds_cli.io.columns import to_arrow, to_floats, to_numpy
 from mlpmds_cli.io.decoding import read_chunks, wrong_encoding
 from mlpmds_cli.io.files import PathLike, input_name
 from mlpmds_cli.io.layout import (
+    MAX_COLUMNS,
     MAX_LINE_BYTES,
     HeaderTest,
     Layout,
@@ -67,7 +68,7 @@ class TextFile:
     def parse(self, block: Block, names: Sequence[str]) -> pa.Table:
         """These columns of a block, without its empty rows and comments."""
         table = self._parse(block, names)
-        if len(self.layout.names) > 2 and _empty_rows(table).any():
+        if _empty_rows(table).any() and self._may_have_empty_rows(block):
             table = table.filter(to_arrow(~_empty_rows(self._parse(block, self.layout.names))))
         if self.layout.geonames and "dem" in names:
             heights = to_floats(table["dem"])
@@ -81,10 +82,15 @@ class TextFile:
         width = len(self.layout.names)
         kept = (
             row
-            for row in self._rows(block)
+            for row in self.rows(block)
             if len(row.cells) == width and (width <= 2 or any(row.cells))
         )
         return next(itertools.islice(kept, index, None)).line
+
+    def _may_have_empty_rows(self, block: Block) -> bool:
+        """With only two columns, a row of empty cells is a point without coordinates."""
+        gaps, separator = len(self.layout.names) - 1, self.layout.separator.encode()
+        return gaps > 1 and any((cell + separator) * gaps in block.data for cell in (b"", b'""'))
 
     def _parse(self, block: Block, names: Sequence[str]) -> pa.Table:
         import pyarrow.csv as arrow_csv
@@ -123,7 +129,8 @@ class TextFile:
             self._check_rows(block, strict=True)
         return table
 
-    def _rows(self, block: Block, strict: bool = False) -> Iterator[Row]:
+    def rows(self, block: Block, strict: bool = False) -> Iterator[Row]:
+        """A block's rows, of any length. This is slow beside `parse`."""
         name, before = input_name(self.path), block.line - 1
         text = _decode(block.data, name, block.line)
         last = 0
@@ -141,7 +148,7 @@ class TextFile:
     def _check_rows(self, block: Block, strict: bool = False) -> None:
         """Raise at the first row that is short or long; `strict`: or that has a stray quote."""
         width = len(self.layout.names)
-        for row in self._rows(block, strict):
+        for row in self.rows(block, strict):
             if len(row.cells) != width and not _is_filler(row.cells):
                 start = self.layout.separator.join(row.cells)[:60]
                 cause = "close its quote" if row.last_line > row.line else "mend or remove it"
@@ -196,6 +203,10 @@ def open_text(
         if text.count("\0") > len(text) // 8:
             raise wrong_encoding(name)
         layout = detect_layout(text, header, is_header)
+        if layout and len(layout.names) > MAX_COLUMNS:
+            raise MlpmdsError(
+                f"{name} has {len(layout.names):,} columns; the limit is {MAX_COLUMNS:,}"
+            )
         if layout and is_header and is_header(list(layout.names)):
             break
         enough_lines = max(text.count("\n"), text.count("\r")) >= _FEWEST_LINES_JUDGED
@@ -216,7 +227,7 @@ def read_text(path: PathLike, encoding: str | None = None, header: bool = True) 
 def read_rows(path: PathLike, encoding: str | None = None) -> tuple[Layout, Iterator[Row]]:
     """The rows below any titles, the header too, for a table whose rows may differ in length."""
     file = open_text(path, encoding, header=False)
-    rows = (row for block in file.blocks() for row in file._rows(block))
+    rows = (row for block in file.blocks() for row in file.rows(block))
     return file.layout, (row for row in rows if not _is_filler(row.cells))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 TRUE, FALSE, BYTE, I16, I32, I64, DOUBLE, BINARY, LIST, SET, MAP, STRUCT = range(1, 13)
 
 # Field number -> (wire type, value). A list's value is (wire type of its items, items).
+# A struct within another may be given already encoded.
 Struct = dict[int, tuple[int, Any]]
 
 
@@ -85,7 +86,7 @@ def _write_struct(out: bytearray, struct: Struct) -> None:
 def _write(out: bytearray, kind: int, value: Any) -> None:
     if I16 <= kind <= I64:
         _write_varint(out, (value << 1) ^ (value >> 63))
-    elif kind == STRUCT:
+    elif kind == STRUCT and isinstance(value, dict):
         _write_struct(out, value)
     elif kind in (LIST, SET):
         item_kind, items = value

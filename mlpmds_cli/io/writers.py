@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts import record_of, write_npz
+from mlpmds_cli.io.artifacts import MAX_NPZ_BYTES, record_of, write_npz
 from mlpmds_cli.io.columns import is_number, is_text, text_column, to_numpy, whole
 from mlpmds_cli.io.files import PathLike, atomic_output, open_input
 from mlpmds_cli.io.splice import Splicer, Stored
@@ -73,7 +73,7 @@ def encode_parquet(table: pa.Table) -> Stored:
         use_dictionary=repeating,
         compression=dict.fromkeys(table.column_names, "snappy") | compressed if flat else "snappy",
         write_statistics=ranged,
-        write_batch_size=8192,
+        write_batch_size=1 << 15,
     ) as writer:
         if len(table):
             writer.write_table(table, row_group_size=len(table))
@@ -172,7 +172,7 @@ class NpzWriter:
 
     def finish(self) -> None:
         table = concatenate(self.pieces, self.schema)
-        arrays = {name: _plain_array(table[name]) for name in table.column_names}
+        arrays = {name: _plain_array(table, name) for name in table.column_names}
         write_npz(self.file, arrays, record_of(self.schema, "the output"))
 
 
@@ -211,7 +211,13 @@ def _as_text(value: Any) -> str:
     return value.hex() if isinstance(value, bytes) else str(value)
 
 
-def _plain_array(column: pa.ChunkedArray) -> np.ndarray:
-    array = _flatten(column)
+def _plain_array(table: pa.Table, name: str) -> np.ndarray:
+    import pyarrow.compute as pc
+
+    array = _flatten(table[name])
+    # NumPy gives every text the room of the longest, at four bytes a letter.
+    longest = is_text(array.type) and pc.max(pc.utf8_length(array)).as_py()
+    if 4 * (longest or 0) * len(array) > MAX_NPZ_BYTES // 4:
+        raise MlpmdsError(f"the texts of {name} would take over 2 GB in NPZ; write Parquet instead")
     as_text = pa.types.is_time(array.type) or pa.types.is_decimal(array.type)
     return to_numpy(array.cast(pa.string()) if as_text else array)

@@ -16,6 +16,8 @@ from mlpmds_cli.model.projection import Model
 
 DISTORTION_COLUMNS = ("scale_max", "scale_min", "scale_area", "angle_distortion")
 
+PointFunction = Callable[[Floats], tuple[Floats, Bools]]
+
 
 class Added(NamedTuple):
     """New columns; how many rows got values, and how many of those are outside the domain."""
@@ -64,26 +66,31 @@ class Forward:
         return with_geometry_column(schema, self.prefix + MAP_GEOMETRY, about)
 
     def __call__(self, coordinates: Floats) -> Added:
-        positions, inside = self.model.project(coordinates)
+        positions, inside = _where_given(self.model.project, coordinates)
         placed = ~np.isnan(positions[0])
         columns = [to_arrow(values, placed) for values in (*positions, inside)]
         if self.distortion:
-            from mlpmds_cli.model.distortion import tissot
-
-            measures = tissot(self.model, coordinates)
-            columns += [to_arrow(measures[name], placed) for name in DISTORTION_COLUMNS]
+            measures = _where_given(self._distortion, coordinates)[0]
+            columns += [to_arrow(values, placed) for values in measures]
         if self.crs is not None:
             columns.append(encode_points(positions, placed))
         return Added(
             columns, int(np.count_nonzero(placed)), int(np.count_nonzero(placed & ~inside))
         )
 
+    def _distortion(self, coordinates: Floats) -> tuple[Floats, Bools]:
+        from mlpmds_cli.model.distortion import tissot
+
+        measures = tissot(self.model, coordinates)
+        values = np.stack([measures[name] for name in DISTORTION_COLUMNS])
+        return values, np.isfinite(values[0])
+
 
 @dataclass(frozen=True)
 class Backward:
     """Latitude and longitude from positions on the map."""
 
-    inverse: Callable[[Floats], tuple[Floats, Bools]] = field(repr=False)
+    inverse: PointFunction = field(repr=False)
     prefix: str = ""
 
     def extend(self, schema: pa.Schema) -> pa.Schema:
@@ -91,7 +98,7 @@ class Backward:
         return _extended(schema, fields, self.prefix)
 
     def __call__(self, positions: Floats) -> Added:
-        coordinates, inside = self.inverse(positions)
+        coordinates, inside = _where_given(self.inverse, positions)
         placed = ~np.isnan(coordinates[0])
         columns = [to_arrow(values, placed) for values in coordinates]
         given = ~np.isnan(positions[0])
@@ -99,6 +106,17 @@ class Backward:
 
 
 Addition = Forward | Backward
+
+
+def _where_given(function: PointFunction, points: Floats) -> tuple[Floats, Bools]:
+    """Spend nothing on rows without coordinates, which may be most of a table."""
+    given = ~np.isnan(points[0])
+    if given.all():
+        return function(points)
+    found, marked = function(np.ascontiguousarray(points[:, given]))
+    values, marks = np.full((len(found), len(given)), np.nan), np.zeros_like(given)
+    values[:, given], marks[given] = found, marked
+    return values, marks
 
 
 def _extended(schema: pa.Schema, fields: list[tuple[str, pa.DataType]], prefix: str) -> pa.Schema:

@@ -21,6 +21,7 @@ from mlpmds_cli.io.files import (
     absolute,
     atomic_output,
     check_outputs,
+    file_version,
     is_pipe,
     local_path,
     locate,
@@ -141,7 +142,7 @@ def _run_all(job: Job, tasks: list[_Task], workers: Workers) -> Iterator[Totals 
 def _run(job: Job, workers: Workers, task: _Task) -> Totals | str:
     """Project one file and stamp its map; or give the message of its fault."""
     # Taken first, so that a file which grows while it is read counts as changed.
-    before = _version(task.file.path)
+    before = file_version(task.file.path)
     try:
         totals = job.run([task.file], task.output, workers, partitions=False)
         _make_folder(task.stamp.rpartition("/")[0])
@@ -154,17 +155,10 @@ def _run(job: Job, workers: Workers, task: _Task) -> Totals | str:
 
 def _is_current(job: Job, task: _Task) -> bool:
     with suppress(MlpmdsError), open_input(task.stamp) as stamp:
-        return stamp.read() == _stamp(job, _version(task.file.path), task)
+        return stamp.read() == _stamp(job, file_version(task.file.path), task)
     return False
 
 
 def _stamp(job: Job, input_version: tuple[int, int], task: _Task) -> bytes:
-    facts = json.dumps([job.fingerprint, input_version, _version(task.output)])
+    facts = json.dumps([job.fingerprint, input_version, file_version(task.output)])
     return hashlib.sha256(facts.encode()).hexdigest().encode()
-
-
-def _version(path: str) -> tuple[int, int]:
-    """A file's size and the time of its last change."""
-    system, inner = locate(path)
-    info = system.get_file_info(inner)
-    return info.size, info.mtime_ns

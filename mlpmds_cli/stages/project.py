@@ -92,7 +92,11 @@ def _forward(
     if map_crs is None:
         return Forward(model, prefix, distortion, LOCAL_METRES)
     text = Path(map_crs).read_text(encoding="utf-8-sig", errors="replace")
-    return Forward(model, prefix, distortion, projjson(text, f"the text of {map_crs}"))
+    crs = projjson(text, f"the text of {map_crs}")
+    # `export` names its CRS after the model. Under any other the points would be in wrong places.
+    if model.digest[:12] not in crs.get("name", ""):
+        raise MlpmdsError(f"{map_crs} is not this model's CRS; write that with `mlpmds export`")
+    return Forward(model, prefix, distortion, crs)
 
 
 def _wants_folder(points: list[PathLike], output: PathLike) -> bool:

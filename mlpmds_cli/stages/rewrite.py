@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 
-from mlpmds_cli.io.files import PathLike, open_input, scratch_folder
+from mlpmds_cli.io.files import PathLike, scratch_folder
 from mlpmds_cli.io.points import Loader, Part, PointSource, RowCounts
 from mlpmds_cli.io.readers import ParquetReader
 from mlpmds_cli.io.splice import Stored
@@ -17,10 +18,11 @@ from mlpmds_cli.stages.additions import Addition
 from mlpmds_cli.stages.progress import progress
 from mlpmds_cli.threads import ordered_map
 
-# The new columns of a copied row group are held whole, and each group costs some Python.
+# The new columns of a copied row group are held whole, and each chunk costs some Python.
 _LONGEST_COPIED_GROUP = 1 << 21
 _FEWEST_ROWS_A_GROUP = 4096
 _FEW_GROUPS = 64
+_MOST_CHUNKS_A_FILE = 50_000
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Rewrite:
         loaders = (loader for part in parts for loader in part.loaders(carry, apart=copying))
         results = ordered_map(extend, loaders, jobs)
         if copying and isinstance(writer, ParquetWriter):
-            yield from _join_to_stored(writer, parts, results)
+            yield from _join_to_stored(writer, parts, results, jobs)
         for piece, totals in results:
             writer.append(piece)
             yield totals
@@ -81,21 +83,37 @@ class Rewrite:
 
 
 def _join_to_stored(
-    writer: ParquetWriter, parts: Sequence[Part], results: Iterator[tuple[pa.Table, Totals]]
+    writer: ParquetWriter,
+    parts: Sequence[Part],
+    results: Iterator[tuple[pa.Table, Totals]],
+    jobs: int | None,
 ) -> Iterator[Totals]:
     """Write each row group of the input as it is stored, with the new columns beside it."""
-    for path, same_file in itertools.groupby(parts, lambda part: part.file.path):
-        with open_input(path) as file:
-            stored = Stored(file)
-            for group in (group for part in same_file for group in part.span):
-                tables, missing = [], stored.rows_in(group)
-                while missing > 0:
-                    table, totals = next(results)
-                    tables.append(table)
-                    missing -= len(table)
-                    yield totals
-                if tables:
-                    writer.append_beside(stored, group, pa.concat_tables(tables))
+    # Writing a group takes so long that the threads would run out of batches meanwhile.
+    with ThreadPoolExecutor(1) as aside:
+        writing = aside.submit(lambda: None)
+        for stored, group in _stored_groups(parts):
+            tables, missing = [], stored.rows_in(group)
+            while missing > 0:
+                table, totals = next(results)
+                tables.append(table)
+                missing -= len(table)
+                yield totals
+            writing.result()
+            writing = aside.submit(writer.append_beside, stored, group, pa.concat_tables(tables))
+            if jobs == 1:
+                writing.result()
+        writing.result()
+
+
+def _stored_groups(parts: Sequence[Part]) -> Iterator[tuple[Stored, int]]:
+    """The row groups that have rows. A file closes when nothing refers to it any more."""
+    for _, same_file in itertools.groupby(parts, lambda part: id(part.file)):
+        stored = None
+        for part in same_file:
+            assert isinstance(part.file.reader, ParquetReader)
+            stored = stored or Stored(part.file.reader.open())
+            yield from ((stored, group) for group in part.span if stored.rows_in(group))
 
 
 def rewrite(
@@ -146,6 +164,7 @@ def _copyable_columns(source: PointSource) -> int:
     first, groups = readers[0], [rows for reader in readers for rows in reader.group_rows]
     alike = all(each.storage == first.storage and each.schema == first.schema for each in readers)
     few = len(groups) <= _FEW_GROUPS + sum(groups) / _FEWEST_ROWS_A_GROUP
+    few &= all(len(each.group_rows) * len(each.schema) <= _MOST_CHUNKS_A_FILE for each in readers)
     short = max(groups, default=0) <= _LONGEST_COPIED_GROUP
     leading = source.schema.names[: len(first.schema)] == first.schema.names
     return len(first.schema) if alike and few and short and leading else 0
