@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files import PathLike, check_outputs, is_pipe
 from mlpmds_cli.io.geoparquet import LOCAL_METRES, projjson
 from mlpmds_cli.io.listing import is_folder, list_inputs
