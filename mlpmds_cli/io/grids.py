@@ -57,7 +57,7 @@ def read_grid(
 def _rows(file: TextFile) -> Iterator[Row]:
     """Rows of blank cells are kept, as they may be hidden points. `np.savetxt` puts spaces."""
     for block in file.blocks():
-        for row in file._rows(block):
+        for row in file.rows(block):
             if (len(row.cells) > 1 or not is_blank(row.cells)) and not is_comment(row.cells):
                 spaced = len(file.layout.names) == 1
                 yield row._replace(cells=row.cells[0].split()) if spaced else row

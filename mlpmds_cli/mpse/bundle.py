@@ -4,8 +4,9 @@ For given cameras each point is a small linear problem, so Levenberg-Marquardt m
 alone (variable projection). That finds the best minimum from far more starts than moving both.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Fit:
         self.normals = np.reshape(sums, (linear.shape[2], linear.shape[2], -1))
         too_few = seen.sum_by_point(self.weights > 0) * linear.shape[1] < linear.shape[2]
         self.roots = inverse_roots(self.normals, np.where(too_few, 1e-7, 1e-12))
-        centred = seen.image - cameras[:, :, -1].T.take(seen.view, axis=1)
+        centred = seen.image - seen.spread(cameras[:, :, -1])
         pulls = seen.cloud_gradient(cameras, centred * self.weights)
         self.cloud = self.solve(pulls)
         # A second step takes out the bias that the ridge puts in.
@@ -53,40 +54,84 @@ class Fit:
         """(d, N) solutions of the points' normal equations."""
         return np.einsum("ijn,in->jn", self.roots, np.einsum("ijn,jn->in", self.roots, pulls))
 
-    def drift(self, change: Floats) -> Floats:
-        """(d, N) how the best cloud moves with a small change of the cameras."""
-        pulls = self.seen.project(change, self.cloud) * self.weights
-        return -self.solve(self.seen.cloud_gradient(self.cameras, pulls))
+    def own_hessians(self, directions: Floats) -> Floats:
+        """(K, p, p) Gauss-Newton matrix of each camera, with the points held still."""
+        places = homogeneous(self.cloud).take(self.seen.point, axis=1)
+        moments = self.seen.camera_gradient(self.cloud, places * self.weights)
+        return np.einsum("kpij,krij->kpr", directions @ moments[:, None], directions)
 
-    def camera_hessian(self, directions: Floats) -> Floats:
-        """(K p, K p) Gauss-Newton matrix of the cameras, with the points eliminated."""
-        seen, (views, count) = self.seen, directions.shape[:2]
-        hessian = np.zeros((views, count, views, count))
-        places = homogeneous(self.cloud).take(seen.point, axis=1)
-        for view, span in enumerate(seen.spans):
-            moments = (places[:, span] * self.weights[span]) @ places[:, span].T
-            flat = directions[view].reshape(count, -1)
-            hessian[view, :, view] = (directions[view] @ moments).reshape(count, -1) @ flat.T
-        hessian = hessian.reshape(views * count, -1)
-        lifted = self.cameras[:, None, :, :-1].mT @ directions
-        for chunk in _chunks(seen):
-            near, coupling = self._coupling(chunk, lifted, places)
-            rows = (near[:, None] * count + np.arange(count)).ravel()
-            block = (slice(None),) if len(near) == views else np.ix_(rows, rows)
-            hessian[block] -= coupling.T @ coupling
-        return hessian
 
-    def _coupling(self, chunk: Ints, lifted: Floats, places: Floats) -> tuple[Ints, Floats]:
-        """The views of some points, and how their parameters pull on those points, whitened."""
-        view, point = self.seen.view[chunk], self.seen.point[chunk]
+class CameraSystem:
+    """The Gauss-Newton equations of the cameras' (K, p) steps, with the points eliminated.
+
+    The matrix is C - Z' Z: C has a block for each camera, and Z a row for each coordinate of the
+    cloud. Where those rows are the fewer, as in a long video, Woodbury's identity solves for them.
+    """
+
+    def __init__(self, fit: Fit, freedom: Freedom) -> None:
+        self.fit, self.directions = fit, freedom.directions(fit.cameras)
+        self.own = fit.own_hessians(self.directions)
+        views, count = self.shape = self.directions.shape[:2]
+        self.stiffness = float(np.einsum("kpp->", self.own)) / (views * count) + 1e-3
+        self.few_points = 2 * fit.cloud.size < views * count
+        self.matrix = np.zeros((0 if self.few_points else views * count, views * count))
+        for chunk in _chunks(fit.seen):
+            near, coupling = self._coupling(chunk)
+            columns = (near[:, None] * count + np.arange(count)).ravel()
+            if self.few_points:
+                self.matrix = np.pad(self.matrix, ((0, len(coupling)), (0, 0)))
+                self.matrix[-len(coupling) :, columns] = coupling
+            else:
+                block = (slice(None),) if len(near) == views else np.ix_(columns, columns)
+                self.matrix[block] -= coupling.T @ coupling
+
+    def gradient(self, pulls: Floats) -> Floats:
+        """(K, p) gradient by the steps, of a function whose gradient in the image is `pulls`."""
+        by_camera = self.fit.seen.camera_gradient(self.fit.cloud, pulls)
+        return np.einsum("kpij,kij->kp", self.directions, by_camera)
+
+    def drift(self, step: Floats) -> Floats:
+        """(d, N) how the best cloud moves with a small step of the cameras."""
+        fit, change = self.fit, np.einsum("kpij,kp->kij", self.directions, step)
+        pulls = fit.seen.project(change, fit.cloud) * fit.weights
+        return -fit.solve(fit.seen.cloud_gradient(fit.cameras, pulls))
+
+    def solver(self, ridge: float, reused: bool = False) -> Callable[[Floats], Floats]:
+        """Solve for (K, p) or (K, p, n) right sides, with `ridge` added to the diagonal."""
+        (views, count), coupling = self.shape, self.matrix
+        own = self.own + ridge * np.eye(count)
+        if not self.few_points:
+            matrix = self.matrix.copy()
+            matrix.reshape(views, count, views, count)[range(views), :, range(views)] += own
+            solve = _linear_solver(matrix, reused)
+            return lambda right: solve(right.reshape(len(matrix), -1)).reshape(right.shape)
+        inverse = np.linalg.inv(own)
+        reach = (inverse @ coupling.T.reshape(views, count, -1)).reshape(views * count, -1)
+        solve = _linear_solver(np.eye(len(coupling)) - coupling @ reach, reused)
+
+        def through_points(right: Floats) -> Floats:
+            alone = (inverse @ right.reshape(views, count, -1)).reshape(len(reach), -1)
+            return (alone + reach @ solve(coupling @ alone)).reshape(right.shape)
+
+        return through_points
+
+    def _coupling(self, chunk: Ints) -> tuple[Ints, Floats]:
+        """The views of some observations, and the part of Z for their points and those views."""
+        fit = self.fit
+        view, point = fit.seen.view[chunk], fit.seen.point[chunk]
         near, column = np.unique(view, return_inverse=True)
         own, row = np.unique(point, return_inverse=True)
-        count, dim = lifted.shape[1:3]
-        pulls = np.einsum("opij,jo->oip", lifted[view], places[:, chunk] * self.weights[chunk])
-        coupling = np.zeros((len(own), dim, len(near), count))
-        coupling[row, :, column] = pulls
-        whitened = self.roots[:, :, own].transpose(2, 0, 1) @ coupling.reshape(len(own), dim, -1)
+        lifted = fit.cameras[near, None, :, :-1].mT @ self.directions[near]
+        places = homogeneous(fit.cloud[:, point]) * fit.weights[chunk]
+        dim = len(fit.cloud)
+        coupling = np.zeros((len(own), dim, len(near), self.shape[1]))
+        coupling[row, :, column] = np.einsum("opij,jo->oip", lifted[column], places)
+        whitened = fit.roots[:, :, own].transpose(2, 0, 1) @ coupling.reshape(len(own), dim, -1)
         return near, whitened.reshape(len(own) * dim, -1)
+
+
+def _linear_solver(matrix: Floats, reused: bool) -> Callable[[Floats], Floats]:
+    return np.linalg.inv(matrix).dot if reused else partial(np.linalg.solve, matrix)
 
 
 def _chunks(seen: Observations) -> list[Ints]:
@@ -115,34 +160,25 @@ def inverse_roots(matrices: Floats, ridge: Floats | float) -> Floats:
 
 def adjust(fit: Fit, freedom: Freedom, tolerance: float = 1e-4, max_steps: int = 80) -> Fit:
     """Move the cameras until a step gains less than `tolerance` of the cost."""
-    damping = 1e-4
+    damping = 1e-5
     for _ in range(max_steps):
         if fit.cost < EXACT:
             break
-        directions = freedom.directions(fit.cameras)
-        hessian = fit.camera_hessian(directions)
-        pulls = fit.seen.camera_gradient(fit.cloud, fit.residuals * fit.weights)
-        downhill = np.einsum("kpij,kij->kp", directions, pulls)
+        system = CameraSystem(fit, freedom)
+        downhill = system.gradient(fit.residuals * fit.weights)
         while True:
-            step = np.linalg.solve(damped(hessian, damping), downhill.ravel())
-            if not step @ downhill.ravel() > 0.1 * tolerance * fit.cost * len(fit.weights):
+            step = system.solver(damping * system.stiffness)(downhill)
+            if not np.vdot(step, downhill) > 0.1 * tolerance * fit.cost * len(fit.weights):
                 return fit
-            cameras = freedom.move(fit.cameras, step.reshape(downhill.shape))
+            cameras = freedom.move(fit.cameras, step)
             moved = Fit(fit.seen, _balanced(cameras, freedom), fit.weights)
             if moved.cost < fit.cost:
                 break
             damping *= 10
-        fit, gain, damping = moved, 1 - moved.cost / fit.cost, max(damping / 10, 1e-11)
+        fit, gain, damping = moved, 1 - moved.cost / fit.cost, max(damping / 10, 1e-12)
         if gain < tolerance:
             break
     return fit
-
-
-def damped(hessian: Floats, share: float) -> Floats:
-    """The matrix with a share of its mean diagonal added to the diagonal."""
-    result = hessian.copy()
-    result.flat[:: len(result) + 1] += share * (abs(hessian.trace()) / len(hessian) + 1e-3)
-    return result
 
 
 def _balanced(cameras: Floats, freedom: Freedom) -> Floats:

@@ -10,25 +10,25 @@ from numpy.typing import ArrayLike
 from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mpse.bundle import Fit, nearest_cloud
-from mlpmds_cli.mpse.cameras import Freedom, random_projections, with_offsets
-from mlpmds_cli.mpse.doubts import find_doubts, suggests_zoom
+from mlpmds_cli.mpse.cameras import Freedom, random_projections, standard_projections, with_offsets
+from mlpmds_cli.mpse.doubts import find_doubts, misfits
 from mlpmds_cli.mpse.layout import lay_out, pinned_points
 from mlpmds_cli.mpse.observations import Observations
 from mlpmds_cli.mpse.refine import Solution, refine
 from mlpmds_cli.mpse.result import Reconstruction, check_request, doubtful_views, framed
 from mlpmds_cli.mpse.settings import MpseSettings
-from mlpmds_cli.mpse.start import find_cameras
-from mlpmds_cli.mpse.stress import StoredPairs, Stress
+from mlpmds_cli.mpse.start import find_cameras, guess_cameras
+from mlpmds_cli.mpse.stress import Stress, store_pairs
 from mlpmds_cli.settings import DEFAULT_SEED
 
 log = logging.getLogger(__name__)
 
-MAX_CELLS = 100_000_000
 # Below this stress the matrices are views of one shape, and the start is close to it.
 _CLOSE = 0.025
 _RANDOM_STARTS = 8
-_SHORT_PASSES = 25
-_FINISHED = 2
+# How many starts go on, and for how many passes. Each heat has a fresh preconditioner.
+_HEATS = ((9, 12), (9, 14), (4, 25), (2, 50))
+_FINAL_ROUNDS = 20
 # Random starts are cut down so that a pass of all of them visits about this many cells.
 _SEARCH_CELLS = 30_000_000
 
@@ -52,12 +52,11 @@ def embed_distances(
     unit = _unit(distances)
     gain = 1.0 if given is None else float(np.sqrt(np.square(given).sum(axis=2).mean()))
     distances = [each / unit for each in distances]
-    pairs = [StoredPairs(each) for each in distances]
-    layouts = [lay_out(*each, settings.view_dim) for each in zip(distances, pairs, strict=True)]
+    layouts = [lay_out(each, settings.view_dim) for each in distances]
     view = np.repeat(np.arange(len(numbers)), [len(each) for each in numbers])
     seen = Observations(view, np.concatenate(numbers), np.hstack(layouts), len(numbers), count)
     given = None if given is None else given / gain
-    result = _embed(seen, distances, pairs, given, settings, random)
+    result = _embed(seen, distances, given, settings, random)
     cloud, linear = result.cloud * unit / gain, result.projections * gain
     return replace(result, cloud=cloud, projections=linear, residuals=result.residuals * unit)
 
@@ -65,16 +64,14 @@ def embed_distances(
 def _embed(
     seen: Observations,
     distances: list[Floats],
-    pairs: list[StoredPairs],
     given: Floats | None,
     settings: MpseSettings,
     random: np.random.Generator,
 ) -> Reconstruction:
     freedom = Freedom("turn" if given is None else "roll", settings.fit_scales)
+    pairs = store_pairs(distances)
     stress = Stress(seen, pairs)
-    own_stress = stress.normalised(stress(seen.image)[0])
-    core = find_cameras(seen, settings.dim, freedom, given, random, loose=own_stress > _CLOSE)
-    solution = _least_stress(stress, Fit(seen, core.cameras), freedom, given, random)
+    core, solution = _solve(stress, freedom, given, settings.dim, random)
     log.debug("Stress %.6g after %d passes", solution.stress, solution.passes)
     cloud = nearest_cloud(seen, solution.cameras, solution.cloud)
     cloud, linear, scales = framed(cloud, solution.cameras, given, False, settings.mirror)
@@ -83,11 +80,13 @@ def _embed(
     image = seen.project(cameras, cloud)
     sums = stress(image)[0]
     pinned = np.concatenate([pinned_points(each, settings.view_dim) for each in distances])
-    # What is left of dissimilarities that are no views of one shape is misfit, and not noise.
-    noise = solution.stress if solution.stress < _CLOSE else 0.0
+    # Most of a high stress is not noise: it says that the matrices are no views of one shape.
+    noise = min(solution.stress, 2 * _CLOSE)
     fit = Fit(replace(seen, image=image).keep(pinned), cameras)
     doubts = find_doubts(fit, freedom, False, noise, random, seen.times_seen)
-    squares = [each.by_point(image[:, span]) for each, span in zip(pairs, seen.spans, strict=True)]
+    squares = [
+        each.by_point(image[:, span]) for each, (_, span) in zip(pairs, stress.parts, strict=True)
+    ]
     partners = np.concatenate([np.isfinite(each).sum(axis=1) - 1 for each in distances])
     return Reconstruction(
         cloud=cloud,
@@ -105,7 +104,7 @@ def _embed(
         doubtful_views=doubtful_views(seen, doubts),
         mirror_open=True,
         converged=solution.converged,
-        suggests_zoom=suggests_zoom(core, freedom),
+        suggests_zoom=core is not None and misfits(core, freedom)[0],
     )
 
 
@@ -142,6 +141,20 @@ def _unit(distances: list[Floats]) -> float:
     return float(mean / sum(np.isfinite(each).sum() for each in distances)) / 1.3
 
 
+def _solve(
+    stress: Stress, freedom: Freedom, given: Floats | None, dim: int, random: np.random.Generator
+) -> tuple[Fit | None, Solution]:
+    """The fit to the views' layouts, where these are true to the matrices, and the solution."""
+    seen, core = stress.seen, None
+    if given is None and (seen.view_count, len(seen.image), dim) == (2, 2, 3):
+        # Every angle between two views gives the same stress, and a right one the plainest cloud.
+        given, freedom = standard_projections("axes", 2, 2, 3), replace(freedom, motion="roll")
+    if stress.normalised(stress(seen.image)[0]) < _CLOSE:
+        core = find_cameras(seen, dim, freedom, given, random)
+    cameras = core.cameras if core else guess_cameras(seen, dim, freedom, given, random)
+    return core, _least_stress(stress, Fit(seen, cameras), freedom, given, random)
+
+
 def _least_stress(
     stress: Stress, fit: Fit, freedom: Freedom, given: Floats | None, random: np.random.Generator
 ) -> Solution:
@@ -158,8 +171,11 @@ def _least_stress(
         cameras = with_offsets(linear if given is None else given)
         starts.append(Solution(0.5 * random.standard_normal(fit.cloud.shape), cameras, 0.0))
 
-    def run(starts: list[Solution], tolerance: float, passes: int) -> list[Solution]:
-        ends = [refine(stress, each, freedom, False, tolerance, passes) for each in starts]
-        return sorted(ends, key=lambda each: each.stress)
-
-    return run(run(starts, 1e-4, _SHORT_PASSES)[:_FINISHED], 1e-6, 1000)[0]
+    for survivors, passes in _HEATS:
+        ends = [refine(stress, each, freedom, False, 1e-5, passes) for each in starts[:survivors]]
+        starts = sorted(ends, key=lambda each: each.stress)
+    best = starts[0]
+    for _ in range(_FINAL_ROUNDS):
+        if (best := refine(stress, best, freedom, False, 1e-5, _HEATS[-1][1])).converged:
+            break
+    return best

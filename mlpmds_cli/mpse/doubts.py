@@ -7,9 +7,10 @@ from enum import IntEnum
 import numpy as np
 
 from mlpmds_cli.arrays import Bools, Floats, Ints
-from mlpmds_cli.mpse.bundle import EXACT, Fit, adjust, damped
+from mlpmds_cli.mpse.affine import closest_views
+from mlpmds_cli.mpse.bundle import CameraSystem, Fit, adjust
 from mlpmds_cli.mpse.cameras import Freedom
-from mlpmds_cli.mpse.observations import Observations, homogeneous, squared_lengths
+from mlpmds_cli.mpse.observations import Observations, homogeneous, median, squared_lengths
 
 # A point is undetermined when its standard error passes this share of a view's radius.
 _OPEN = 0.25
@@ -69,27 +70,36 @@ def _shared_doubts(
     Groups of views that share three points can be mirrored in the plane of those points. No small
     turn shows that, but affine cameras slide all the way from the one shape to the other.
     """
-    drifts = _drifts(fit, freedom if oriented else Freedom("affine"), noise, random)
-    held = _largest_part(fit, drifts)
+    held = np.ones(fit.seen.point_count, bool)
+    if not fit.seen.complete:
+        linking = freedom if oriented else Freedom("affine")
+        held = _largest_part(fit, _drifts(fit, linking, noise, random))
     doubts = np.where(held, Doubt.NONE, Doubt.WEAK_LINK)
     if not held.all():
         doubts[~_connected(fit.seen, held)] = Doubt.DISCONNECTED
     if held.any():
-        main = Fit(fit.seen.of_points(held), fit.cameras)
-        if _bends(main, freedom, noise, random) or _has_flat_twin(main, freedom, noise):
+        main = fit.seen.of_points(held)
+        # A view of only a few points narrows the shapes down, but to more than one.
+        if not oriented:
+            main = main.keep((main.view_sizes > len(fit.cloud))[main.view])
+            main = main.of_points(main.times_seen > 1)
+        if main.point_count == 0 or _is_loose(Fit(main, fit.cameras), freedom, noise, random):
             doubts[held] = Doubt.FEW_DIRECTIONS
     return doubts
 
 
 def _drifts(fit: Fit, freedom: Freedom, noise: float, random: np.random.Generator) -> Floats:
-    """(draws, d, N) moves of the cloud, for cameras drawn from their covariance."""
-    directions = freedom.directions(fit.cameras)
-    precision = damped(fit.camera_hessian(directions), 1e-11) / noise**2
-    precision.flat[:: len(precision) + 1] += 1e-2  # keeps what is wholly free to about 10
-    draws = random.standard_normal((len(precision), _DRAWS))
-    steps = np.linalg.solve(np.linalg.cholesky(precision).T, draws).T
-    steps = steps.reshape(_DRAWS, *directions.shape[:2])
-    return np.array([fit.drift(np.einsum("kpij,kp->kij", directions, step)) for step in steps])
+    """(draws, d, N) moves of the cloud when the cameras are fitted to fresh noise."""
+    seen, system = fit.seen, CameraSystem(fit, freedom)
+    # As if each parameter were known to about 10 beforehand, which bounds those that are free.
+    ridge = max(1e-11 * system.stiffness, (noise / 10) ** 2)
+    pulls = np.sqrt(ridge) * random.standard_normal((*system.shape, _DRAWS))
+    for draw in range(_DRAWS):
+        shake = random.standard_normal(seen.image.shape)
+        shake -= seen.project_moves(fit.cameras, fit.solve(seen.cloud_gradient(fit.cameras, shake)))
+        pulls[:, :, draw] += system.gradient(shake)
+    steps = noise * system.solver(ridge)(pulls)
+    return np.array([system.drift(steps[:, :, draw]) for draw in range(_DRAWS)])
 
 
 def _largest_part(fit: Fit, drifts: Floats) -> Bools:
@@ -107,15 +117,9 @@ def _largest_part(fit: Fit, drifts: Floats) -> Bools:
     for view in np.argsort(-seen.view_sizes, kind="stable")[:: seen.view_count // _MAX_ANCHORS + 1]:
         if best.all():
             break
-        best = max(best, following(following(_best_pair(seen, view))), key=np.count_nonzero)
+        body = closest_views(seen, view, -(-len(fit.cloud) // len(seen.image)))[1]
+        best = max(best, following(following(body)), key=np.count_nonzero)
     return best
-
-
-def _best_pair(seen: Observations, view: int) -> Bools:
-    """(N,) the points that a view shares with its closest partner, which surely form one body."""
-    own = seen.sum_by_point(seen.view == view) > 0
-    partner = seen.sum_by_view(own[seen.point] & (seen.view != view)).argmax()
-    return own & (seen.sum_by_point(seen.view == partner) > 0)
 
 
 def _connected(seen: Observations, reached: Bools) -> Bools:
@@ -126,6 +130,10 @@ def _connected(seen: Observations, reached: Bools) -> Bools:
         if not (wider & ~reached).any():
             return reached | ~reached.any()
         reached = reached | wider
+
+
+def _is_loose(fit: Fit, freedom: Freedom, noise: float, random: np.random.Generator) -> bool:
+    return _has_flat_twin(fit, freedom, noise) or _bends(fit, freedom, noise, random)
 
 
 def _bends(fit: Fit, freedom: Freedom, noise: float, random: np.random.Generator) -> bool:
@@ -155,32 +163,30 @@ def _has_flat_twin(fit: Fit, freedom: Freedom, noise: float) -> bool:
 
 
 def zooms(cameras: Floats, reference: Floats) -> Floats:
-    """(K,) the size of each camera against another, with a geometric mean of 1."""
+    """(K,) the size of each camera against another, with a median of 1."""
     sizes = [np.linalg.norm(each[:, :, :-1], axis=(1, 2)) for each in (cameras, reference)]
     logs = np.log(sizes[0] / sizes[1])
-    return np.exp(logs - logs.mean())
+    return np.exp(logs - (median(logs) - median(-logs)) / 2)
 
 
-def suggests_zoom(fit: Fit, freedom: Freedom) -> bool:
-    """Whether one scale a view would take away much more of the residual than chance does."""
-    if freedom.zoom or fit.cost < EXACT:
-        return False
-    zoomed = adjust(fit, replace(freedom, zoom=True), tolerance=1e-2)
+def misfits(fit: Fit, freedom: Freedom) -> tuple[bool, bool]:
+    """Whether the residuals show views at different zoom, and whether they show perspective."""
+    if fit.cost < 1e-12:
+        return False, False
+    zoomed = fit if freedom.zoom else adjust(fit, replace(freedom, zoom=True), tolerance=0.1)
     differ = np.ptp(zooms(zoomed.cameras, fit.cameras)) > 0.01
-    return bool(differ and _is_real(fit, 1 - zoomed.cost / fit.cost))
+    return bool(differ and _is_real(fit, 1 - zoomed.cost / fit.cost)), _shows_perspective(zoomed)
 
 
-def suggests_perspective(fit: Fit, freedom: Freedom) -> bool:
+def _shows_perspective(fit: Fit) -> bool:
     """Whether the residuals grow with depth times image position, as a near camera makes them."""
     seen = fit.seen
     if len(fit.cloud) != len(seen.image) + 1 or fit.cost < 1e-12:
         return False
-    fit = adjust(fit, replace(freedom, zoom=True), tolerance=1e-2)
     rays = np.linalg.svd(fit.cameras[:, :, :-1]).Vh[:, -1]
     centred = fit.cloud - fit.cloud.mean(axis=1, keepdims=True)
     depths = np.einsum("oi,io->o", rays[seen.view], centred[:, seen.point])
-    offsets = fit.cameras[:, :, -1].T.take(seen.view, axis=1)
-    bulge = depths * (seen.project(fit.cameras, centred) - offsets)
+    bulge = depths * seen.project_moves(fit.cameras, centred)
     sizes = seen.sum_by_view(squared_lengths(bulge)) + 1e-30
     strengths = np.zeros(seen.view_count)
     residuals = fit.residuals
@@ -188,11 +194,11 @@ def suggests_perspective(fit: Fit, freedom: Freedom) -> bool:
         strengths += seen.sum_by_view(np.einsum("io,io->o", bulge, residuals)) / sizes
         flattened = Fit(replace(seen, image=seen.image - strengths[seen.view] * bulge), fit.cameras)
         residuals = flattened.residuals
-    return fit.cost > 1e-12 and _is_real(fit, 1 - flattened.cost / fit.cost)
+    return _is_real(fit, 1 - flattened.cost / fit.cost)
 
 
 def _is_real(fit: Fit, gain: float) -> bool:
     """Whether one more parameter a view, which removes this share of the cost, is called for."""
     views = fit.seen.view_count
     spare = fit.seen.image.size - fit.cloud.size - fit.cameras.size
-    return spare > 0 and gain > max(0.2, (2 * views + 6 * math.sqrt(views)) / spare)
+    return spare > 0 and gain > max(0.1, (2 * views + 6 * math.sqrt(views)) / spare)

@@ -11,9 +11,9 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.mpse import doubts as doubting
 from mlpmds_cli.mpse.bundle import EXACT, Fit, adjust, nearest_cloud
-from mlpmds_cli.mpse.cameras import Freedom, with_offsets
+from mlpmds_cli.mpse.cameras import Freedom
 from mlpmds_cli.mpse.matches import Matches, find_wrong, noise_of, resistant_fit
-from mlpmds_cli.mpse.observations import Observations, squared_lengths
+from mlpmds_cli.mpse.observations import Observations, median, squared_lengths
 from mlpmds_cli.mpse.refine import Solution, refine
 from mlpmds_cli.mpse.result import Reconstruction, check_request, doubtful_views, framed
 from mlpmds_cli.mpse.settings import MpseSettings
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 # One pass for the printed stress can afford more pairs than each pass of the fit.
 _SCORED_PER_FITTED = 20
-# A keypoint this many radii from the middle of its view would drown the rest in a first fit.
+# A keypoint this many radii out, in few of its point's views, would drown the rest in a first fit.
 _STRAY_RADII = 10
 
 
@@ -73,7 +73,7 @@ def _embed(
     stress, fitted_share = keypoint_stress(kept, settings.max_pairs, random, jobs)
     solution = Solution(fit.cloud, fit.cameras, 0.0)
     if fit.cost > EXACT:
-        solution = refine(stress, solution, freedom, near=True, tolerance=1e-6, max_passes=200)
+        solution = refine(stress, solution, freedom, near=True, tolerance=2e-5, max_passes=200)
         log.debug("Stress %.6g after %d passes", solution.stress, solution.passes)
     cloud = _completed(seen, kept, solution)
     cloud, linear, scales = framed(cloud, solution.cameras, given, oriented, settings.mirror)
@@ -84,10 +84,11 @@ def _embed(
             scorer, share = keypoint_stress(
                 part, _SCORED_PER_FITTED * settings.max_pairs, random, jobs
             )
-        return scorer, scorer(part.project(with_offsets(linear), cloud))[0], share
+        return scorer, scorer(part.project_moves(linear, cloud))[0], share
 
     scorer, sums, scored_share = scored(seen)
     kept_scorer, kept_sums, _ = scored(kept) if matches.wrong.any() else (scorer, sums, 0)
+    zoom, perspective = doubting.misfits(core, freedom)
     return Reconstruction(
         cloud=cloud,
         projections=linear,
@@ -96,14 +97,14 @@ def _embed(
         kept_stress=kept_scorer.normalised(kept_sums),
         view_stress=scorer.by_view(sums),
         views=seen.times_seen,
-        residuals=_residuals(seen, ~matches.wrong, seen.project(with_offsets(linear), cloud)),
+        residuals=_residuals(seen, ~matches.wrong, seen.project_moves(linear, cloud)),
         doubts=doubts,
         wrong=np.array([seen.view[matches.wrong], seen.point[matches.wrong]]),
         doubtful_views=doubtful_views(kept, doubts),
         mirror_open=not oriented or settings.mirror,
         converged=solution.converged,
-        suggests_zoom=doubting.suggests_zoom(core, freedom),
-        suggests_perspective=doubting.suggests_perspective(core, freedom),
+        suggests_zoom=zoom,
+        suggests_perspective=perspective,
         fitted_share=fitted_share,
         scored_share=scored_share,
     )
@@ -130,12 +131,12 @@ def _checked(
 def _normalised(seen: Observations) -> tuple[Observations, float]:
     """Each view about its own middle, in a unit that makes the usual radius 1."""
     parts = [seen.image[:, span] for span in seen.spans if span.stop > span.start]
-    image = np.hstack([part - np.median(part, axis=1, keepdims=True) for part in parts])
+    image = np.hstack([part - median(part)[:, None] for part in parts])
     largest = np.abs(image).max()
     if largest == 0:
         raise MlpmdsError("no view has two keypoints that differ, so there is no distance to keep")
     radii = np.sqrt(squared_lengths(image / largest))
-    unit = float(largest * np.median(radii[radii > 0]))
+    unit = float(largest * median(radii[radii > 0]))
     return replace(seen, image=image / unit), unit
 
 
@@ -148,7 +149,9 @@ def _start(
 ) -> tuple[Fit, Matches]:
     """The cameras, fitted to the points that link the views, and the wrong matches left out."""
     matches = Matches(np.zeros(len(seen.view), bool), np.zeros(seen.point_count, bool))
-    usual = squared_lengths(seen.image) < _STRAY_RADII**2
+    far = squared_lengths(seen.image) > _STRAY_RADII**2
+    usual = ~far | (2 * seen.sum_by_point(far) > seen.times_seen)[seen.point]
+    usual |= seen.view_sizes[seen.view] < 20
     core = find_cameras(seen.keep(usual), settings.dim, freedom, given, random)
     for _ in range(0 if settings.plain else 2):
         resistant = resistant_fit(Fit(linking_part(seen, random), core.cameras), freedom)
@@ -196,7 +199,7 @@ def _residuals(seen: Observations, right: Bools, image: Floats) -> Floats:
 
 def _origin(seen: Observations, projections: Floats, cloud: Floats) -> Floats:
     """(d, 1) shift with which fixed projections give the keypoints themselves, if any does."""
-    gaps = seen.image - seen.project(with_offsets(projections), cloud)
+    gaps = seen.image - seen.project_moves(projections, cloud)
     used = np.flatnonzero(seen.view_sizes)
-    offsets = np.ravel([np.median(gaps[:, seen.spans[view]], axis=1) for view in used])
+    offsets = np.ravel([median(gaps[:, seen.spans[view]]) for view in used])
     return np.linalg.lstsq(projections[used].reshape(len(offsets), -1), offsets)[0][:, None]

@@ -12,7 +12,7 @@ _LANDMARKS = 128
 _SEEDS_TRIED = 8
 
 
-def lay_out(distances: Floats, pairs: StoredPairs, dim: int) -> Floats:
+def lay_out(distances: Floats, dim: int) -> Floats:
     """(dim, m) points with these distances, turned or mirrored in some way."""
     count = len(distances)
     if count == 0:
@@ -28,12 +28,14 @@ def lay_out(distances: Floats, pairs: StoredPairs, dim: int) -> Floats:
     if not hidden:
         return points
 
-    def evaluate(x: Floats) -> tuple[float, Floats]:
-        value, gradient = pairs(x)
-        return value / 2, gradient
+    pairs, partners = StoredPairs(distances[None]), np.isfinite(distances).sum(axis=1)
 
-    partners = np.isfinite(distances).sum(axis=1)
-    return minimize(evaluate, points, lambda pull: pull / partners, enough=EXACT * pairs.total).x
+    def evaluate(x: Floats) -> tuple[float, Floats]:
+        sums, gradient = pairs(x)
+        return sums[0] / 2, gradient
+
+    enough = EXACT * pairs.totals[0]
+    return minimize(evaluate, points, lambda pull: pull / partners, enough=enough).x
 
 
 def _far_apart(distances: Floats) -> list[int]:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpmds_cli.arrays import Bools, Floats
-from mlpmds_cli.mpse.bundle import Fit, adjust
+from mlpmds_cli.mpse.bundle import EXACT, Fit, adjust
 from mlpmds_cli.mpse.cameras import Freedom
-from mlpmds_cli.mpse.observations import Observations, places_in_runs, squared_lengths
+from mlpmds_cli.mpse.observations import Observations, median, places_in_runs, squared_lengths
 
 # A clear wrong match is this many times the noise away, and this share of a view's radius.
 _NOISE_LIMIT = 6.0
@@ -32,11 +32,13 @@ def noise_of(fit: Fit) -> float:
     spare = 1 - dim / (view_dim * seen.times_seen[seen.point])
     squares = squared_lengths(fit.residuals)[spare > 0] / spare[spare > 0]
     median_chi_square = view_dim * (1 - 2 / (9 * view_dim)) ** 3
-    return float(np.sqrt(np.median(squares) / median_chi_square)) if len(squares) else 0.0
+    return float(np.sqrt(median(squares) / median_chi_square)) if len(squares) else 0.0
 
 
 def resistant_fit(fit: Fit, freedom: Freedom) -> Fit:
     """The fit under Cauchy weights. Each view may zoom, so that no zoom is taken for a mistake."""
+    if fit.cost < EXACT:
+        return fit
     noise = np.inf
     for _ in range(30):
         last, noise = noise, max(noise_of(fit), _LEAST_LIMIT / _NOISE_LIMIT)

@@ -33,6 +33,11 @@ class Observations:
         """(N,) how many views see each point."""
         return np.bincount(self.point, minlength=self.point_count)
 
+    @property
+    def complete(self) -> bool:
+        """Whether every view sees every point."""
+        return len(self.view) == self.view_count * self.point_count
+
     @cached_property
     def spans(self) -> list[slice]:
         """Each view's run of observations."""
@@ -63,20 +68,37 @@ class Observations:
         chosen[point[order][places_in_runs(link[order]) < per_link]] = True
         return chosen
 
+    def spread(self, by_view: Floats) -> Floats:
+        """(..., O) each observation's copy of its view's (K, ...) values."""
+        last = by_view.transpose(*range(1, by_view.ndim), 0)
+        return last.repeat(self.view_sizes, axis=-1)
+
     def project(self, cameras: Floats, cloud: Floats) -> Floats:
         """The image of the cloud."""
-        seen = homogeneous(cloud).take(self.point, axis=1)
-        return np.hstack([cameras[view] @ seen[:, span] for view, span in enumerate(self.spans)])
+        return self.project_moves(cameras, cloud) + self.spread(cameras[:, :, -1])
+
+    def project_moves(self, cameras: Floats, moves: Floats) -> Floats:
+        """The image of (d, N) vectors: offsets add nothing, and the cameras need have none."""
+        linear = self.spread(cameras[:, :, : len(moves)])
+        return np.einsum("ijo,jo->io", linear, moves.take(self.point, axis=1))
 
     def cloud_gradient(self, cameras: Floats, pulls: Floats) -> Floats:
         """(d, N) gradient of a function whose gradient in the image is `pulls`."""
-        rays = [cameras[view, :, :-1].T @ pulls[:, span] for view, span in enumerate(self.spans)]
-        return np.array([self.sum_by_point(axis) for axis in np.hstack(rays)])
+        rays = np.einsum("ijo,io->jo", self.spread(cameras[:, :, :-1]), pulls)
+        return np.array([self.sum_by_point(axis) for axis in rays])
 
     def camera_gradient(self, cloud: Floats, pulls: Floats) -> Floats:
         """(K, q, d + 1) gradient of a function whose gradient in the image is `pulls`."""
-        seen = homogeneous(cloud).take(self.point, axis=1)
-        return np.array([pulls[:, span] @ seen[:, span].T for span in self.spans])
+        terms = pulls[:, None] * homogeneous(cloud).take(self.point, axis=1)
+        sums = np.zeros((self.view_count, *terms.shape[:2]))
+        used, starts = self._runs
+        sums[used] = np.add.reduceat(terms, starts, axis=2).transpose(2, 0, 1)
+        return sums
+
+    @cached_property
+    def _runs(self) -> tuple[Ints, Ints]:
+        used = np.flatnonzero(self.view_sizes)
+        return used, np.searchsorted(self.view, used)
 
     def sum_by_point(self, values: Floats | Bools) -> Floats:
         return np.bincount(self.point, values, self.point_count).astype(float, copy=False)
@@ -86,12 +108,18 @@ class Observations:
 
 
 def homogeneous(cloud: Floats) -> Floats:
-    return np.vstack([cloud, np.ones(cloud.shape[1])])
+    return np.concatenate([cloud, np.ones((1, cloud.shape[1]))])
 
 
 def squared_lengths(vectors: Floats) -> Floats:
     """(n,) from (dim, n)."""
     return np.einsum("in,in->n", vectors, vectors)
+
+
+def median(values: Floats) -> Floats:
+    """The upper median along the last axis. NumPy's own imports for longer than a small fit runs."""
+    middle = values.shape[-1] // 2
+    return np.partition(values, middle)[..., middle]
 
 
 def places_in_runs(ordered: Ints) -> Ints:

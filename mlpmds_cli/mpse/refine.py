@@ -8,7 +8,7 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.mds.lbfgs import minimize
-from mlpmds_cli.mpse.bundle import EXACT, Fit, damped, inverse_roots
+from mlpmds_cli.mpse.bundle import EXACT, CameraSystem, Fit, inverse_roots
 from mlpmds_cli.mpse.cameras import Freedom
 from mlpmds_cli.mpse.stress import Stress
 
@@ -37,6 +37,7 @@ def refine(
     """Lower the stress. `near` says that the start already fits the views closely."""
     seen, split = stress.seen, start.cloud.size
     no_step = np.zeros(freedom.directions(start.cameras).shape[:2])
+    held = freedom == Freedom("roll")  # then no step of the cameras changes the stress
     precondition = (_coupled if near else _diagonal)(stress, start, freedom)
 
     def unpack(x: Floats) -> tuple[Floats, Floats]:
@@ -44,9 +45,11 @@ def refine(
 
     def evaluate(x: Floats) -> tuple[float, Floats]:
         cloud, step = unpack(x)
-        cameras = freedom.move(start.cameras, step)
-        sums, pulls = stress(seen.project(cameras, cloud))
-        by_step = freedom.stress_gradient(cameras, step, seen.camera_gradient(cloud, pulls))
+        cameras = start.cameras if held else freedom.move(start.cameras, step)
+        sums, pulls = stress(seen.project_moves(cameras, cloud))
+        by_step = no_step
+        if not held:
+            by_step = freedom.stress_gradient(cameras, step, seen.camera_gradient(cloud, pulls))
         return sums.sum() / 2, _pack(seen.cloud_gradient(cameras, pulls), by_step)
 
     least = minimize(
@@ -66,10 +69,13 @@ def _pack(cloud: Floats, step: Floats) -> Floats:
     return np.concatenate([cloud.ravel(), step.ravel()])
 
 
-def _stiffness(stress: Stress) -> Floats:
-    """(O,) each of a keypoint's pairs resists its motion along one of the view's axes."""
-    seen = stress.seen
-    return np.maximum(seen.view_sizes - 1, 1e-6)[seen.view] / len(seen.image)
+def _own_fit(stress: Stress, start: Solution, ridge: float) -> Fit:
+    """Least squares on the start's own image, with each keypoint as stiff as its pairs make it."""
+    seen = replace(stress.seen, image=stress.seen.project(start.cameras, start.cloud))
+    stiffness = np.maximum(seen.view_sizes - 1, 1e-6)[seen.view] / len(seen.image)
+    fit = Fit(seen, start.cameras, stiffness)
+    fit.roots = inverse_roots(fit.normals, np.where(seen.times_seen > 1, ridge, 1e-2))
+    return fit
 
 
 def _coupled(stress: Stress, start: Solution, freedom: Freedom) -> Preconditioner:
@@ -77,26 +83,26 @@ def _coupled(stress: Stress, start: Solution, freedom: Freedom) -> Preconditione
 
     Without their coupling of points and cameras, a long chain of views takes hundreds of passes.
     """
-    seen = replace(stress.seen, image=stress.seen.project(start.cameras, start.cloud))
-    fit = Fit(seen, start.cameras, _stiffness(stress))
-    fit.roots = inverse_roots(fit.normals, np.where(seen.times_seen > 1, 1e-5, 1e-2))
-    directions = freedom.directions(start.cameras)
-    inverse = np.linalg.inv(damped(fit.camera_hessian(directions), 1e-6))
+    seen, fit = stress.seen, _own_fit(stress, start, 1e-5)
+    system = CameraSystem(fit, freedom)
+    solve_cameras = system.solver(1e-6 * system.stiffness, reused=True)
 
     def solve(by_cloud: Floats, by_step: Floats) -> tuple[Floats, Floats]:
         alone = fit.solve(by_cloud)
-        image = seen.project(fit.cameras, alone) - fit.cameras[:, :, -1].T.take(seen.view, axis=1)
-        pulls = seen.camera_gradient(fit.cloud, image * fit.weights)
-        rest = by_step - np.einsum("kpij,kij->kp", directions, pulls)
-        step = (inverse @ rest.ravel()).reshape(rest.shape)
-        return alone + fit.drift(np.einsum("kpij,kp->kij", directions, step)), step
+        pulls = seen.project_moves(fit.cameras, alone) * fit.weights
+        step = solve_cameras(by_step - system.gradient(pulls))
+        return alone + system.drift(step), step
 
     return solve
 
 
-def _diagonal(stress: Stress, start: Solution, _: Freedom) -> Preconditioner:
-    seen, stiffness = stress.seen, _stiffness(stress)
-    gain = np.square(start.cameras[:, :, :-1]).sum(axis=(1, 2)) / len(start.cloud)
-    of_points = seen.sum_by_point(stiffness * gain[seen.view]) + 1e-6
-    of_views = seen.sum_by_view(stiffness)[:, None] / len(seen.image) + 1e-6
-    return lambda by_cloud, by_step: (by_cloud / of_points, by_step / of_views)
+def _diagonal(stress: Stress, start: Solution, freedom: Freedom) -> Preconditioner:
+    """Each point and each camera on its own, which is cheaper and safer far from a fit."""
+    fit = _own_fit(stress, start, 1e-3)
+    own = fit.own_hessians(freedom.directions(start.cameras))
+    ridges = 2e-4 * np.einsum("kpp->k", own) + 1e-6
+    inverses = np.linalg.inv(own + ridges[:, None, None] * np.eye(own.shape[1]))
+    return lambda by_cloud, by_step: (
+        fit.solve(by_cloud),
+        np.einsum("kpr,kr->kp", inverses, by_step),
+    )

@@ -47,14 +47,18 @@ class Reconstruction:
         return self.doubts == Doubt.NONE
 
 
-def check_request(views: int, given: Floats | None, settings: MpseSettings) -> None:
-    """Refuse dimensions, views and fixed projections that do not go together."""
-    dim, view_dim = settings.dim, settings.view_dim
-    if not 1 <= view_dim < dim <= MAX_DIM:
+def check_dimensions(settings: MpseSettings) -> None:
+    if not 1 <= settings.view_dim < settings.dim <= MAX_DIM:
         raise MlpmdsError(
-            f"views of {view_dim} dimensions cannot give a cloud of {dim}; "
+            f"views of {settings.view_dim} dimensions cannot give a cloud of {settings.dim}; "
             f"the cloud needs more dimensions than a view, and at most {MAX_DIM}"
         )
+
+
+def check_request(views: int, given: Floats | None, settings: MpseSettings) -> None:
+    """Refuse dimensions, views and fixed projections that do not go together."""
+    check_dimensions(settings)
+    dim, view_dim = settings.dim, settings.view_dim
     if not 2 <= views <= MAX_VIEWS:
         raise MlpmdsError(f"a cloud needs 2 to {MAX_VIEWS} views, and the input has {views:,}")
     if given is None:

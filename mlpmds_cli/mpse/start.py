@@ -1,11 +1,13 @@
 """Find the cameras from nothing: fit affine ones, make them legal, and try again until sure."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.mpse.affine import affine_fits
 from mlpmds_cli.mpse.bundle import EXACT, Fit, adjust
 from mlpmds_cli.mpse.cameras import Freedom, orthonormal, random_projections, with_offsets
 from mlpmds_cli.mpse.observations import Observations
@@ -14,7 +16,6 @@ _MAX_STARTS = 16
 _CORE_PER_LINK = 1000
 _FEW_PER_LINK = 16
 _FEWEST_POINTS = 250
-_ROUGH, _FINE = 1e-2, 1e-4
 _SAME = 1.01
 # A legal fit whose cost is within this factor of an affine fit's has little left to find.
 _NEAR_AFFINE = 2.0
@@ -28,21 +29,32 @@ def find_cameras(
     given: Floats | None,
     random: np.random.Generator,
     rival: Fit | None = None,
-    loose: bool = False,
 ) -> Fit:
     """The cameras that best fit the points that link the views, or a `rival` that is no worse.
 
     With `given` (K, q, d) projections, each camera is its own, turned or mirrored in the image.
-    `loose` keypoints only stand in for the data, and get one try.
     """
-    core, starts = linking_part(seen, random), 1 if loose else _MAX_STARTS
+    core = linking_part(seen, random)
     few = linking_part(core, random, max(_FEW_PER_LINK, _FEWEST_POINTS // seen.view_count))
-    rough = _search(few, dim, freedom, given, random, starts)
-    fit = adjust(Fit(core, rough.cameras), freedom, _ROUGH if loose else _FINE)
-    if fit.cost > 4 * rough.cost + 1e-16 and few.point_count < core.point_count:
-        again = _search(core, dim, freedom, given, random, starts)  # the few were not like the rest
+    rough = _search(few, dim, freedom, given, random)
+    fit = rough
+    if few.point_count < core.point_count:
+        fit = adjust(Fit(core, rough.cameras), freedom)
+    if fit.cost > 4 * rough.cost + 1e-16:
+        again = _search(core, dim, freedom, given, random)  # the few were not like the rest
         fit = min(fit, again, key=lambda each: each.cost)
     return rival if rival and rival.cost < fit.cost / _SAME else fit
+
+
+def guess_cameras(
+    seen: Observations,
+    dim: int,
+    freedom: Freedom,
+    given: Floats | None,
+    random: np.random.Generator,
+) -> Floats:
+    """The first start alone, for keypoints that only stand in for the data."""
+    return next(_starts(linking_part(seen, random), dim, freedom, given, random))[0]
 
 
 def linking_part(
@@ -61,20 +73,19 @@ def _search(
     freedom: Freedom,
     given: Floats | None,
     random: np.random.Generator,
-    max_starts: int,
 ) -> Fit:
     """Stop at a perfect fit, or when the best has been reached often enough."""
-    complete = len(seen.view) == seen.view_count * seen.point_count
     fits = [] if given is None else [adjust(Fit(seen, with_offsets(given)), freedom)]
     bound = np.inf
-    for _, (cameras, affine_cost) in zip(
-        range(max_starts), _starts(seen, dim, freedom, given, random), strict=False
-    ):
+    starts = _starts(seen, dim, freedom, given, random)
+    # A start costs the cube of the views, so many views get fewer.
+    allowed = max(2, min(_MAX_STARTS, _MAX_STARTS * 60**2 // seen.view_count**2))
+    for cameras, affine_cost in itertools.islice(starts, allowed):
         bound = min(bound, affine_cost)
         fits.append(adjust(Fit(seen, cameras), freedom))
         least = min(fit.cost for fit in fits)
         repeats = sum(fit.cost <= _SAME * least for fit in fits)
-        needed = 5 if least > _NEAR_AFFINE * bound else 1 if complete else 2
+        needed = 5 if least > _NEAR_AFFINE * bound else 1 if seen.complete else 2
         if least < EXACT or repeats >= needed:
             break
     # Of equal fits the first is kept: that is the one that takes given projections as they are.
@@ -90,33 +101,19 @@ def _starts(
 ) -> Iterator[tuple[Floats, float]]:
     """Legal cameras, each with the cost of the affine fit that they came from."""
     shape = seen.view_count, len(seen.image), dim
-    cameras = _factorised(seen, dim, random)
-    while True:
-        affine = adjust(Fit(seen, cameras), Freedom("affine"))
+    for affine in affine_fits(seen, dim, random):
         whitened, offsets = _whitened(affine)
-        if given is not None:
-            yield with_offsets(_rolled(whitened, given, freedom.zoom, random), offsets), affine.cost
-        else:
+        if given is None:
             yield with_offsets(_upgraded(whitened, freedom.zoom), offsets), affine.cost
             if _is_flat(whitened, affine.cost):
-                yield with_offsets(random_projections(*shape, random)), affine.cost
-        cameras = with_offsets(random_projections(*shape, random))
-
-
-def _factorised(seen: Observations, dim: int, random: np.random.Generator) -> Floats:
-    """Tomasi and Kanade's cameras, with zeros for hidden points. Exact where none is hidden."""
-    views, view_dim = seen.view_count, len(seen.image)
-    means = np.array([seen.sum_by_view(axis) for axis in seen.image]).T
-    means /= np.maximum(seen.view_sizes, 1)[:, None]
-    # The table may be mostly empty, so its leading vectors come from products with it.
-    centred = seen.image - means[seen.view].T
-    basis = with_offsets(random.standard_normal((views, view_dim, dim)))
-    for _ in range(12):
-        product = seen.camera_gradient(seen.cloud_gradient(basis, centred), centred)[:, :, :-1]
-        basis = with_offsets(orthonormal(product.reshape(-1, dim)).reshape(product.shape))
-    # Views that share no points with the rest would otherwise start at zero, and stay there.
-    jitter = 1e-3 * random.standard_normal((views, view_dim, dim))
-    return with_offsets(basis[:, :, :-1] * np.sqrt(views) + jitter, means)
+                break
+        else:
+            yield with_offsets(_rolled(whitened, given, freedom.zoom, random), offsets), affine.cost
+    while True:  # another affine fit would tell nothing new
+        if given is None:
+            yield with_offsets(random_projections(*shape, random)), affine.cost
+        else:
+            yield with_offsets(_rolled(whitened, given, freedom.zoom, random), offsets), affine.cost
 
 
 def _whitened(fit: Fit) -> tuple[Floats, Floats]:

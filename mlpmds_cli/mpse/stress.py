@@ -3,31 +3,32 @@
 A view either stores its distances, or works them out afresh from its keypoints on every pass.
 """
 
+import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from mlpmds_cli.arrays import Floats
-from mlpmds_cli.mpse.observations import Observations
+from mlpmds_cli.mpse.observations import Observations, homogeneous
 from mlpmds_cli.threads import ordered_map
 
-# Up to this many pairs, storing the distances (40 MB) is quicker than loading the compiler.
-_MAX_STORED_PAIRS = 5_000_000
+# Up to this many pairs, storing the distances (30 MB) is quicker than loading the compiler.
+_MAX_STORED_PAIRS = 3_000_000
 _FEWEST_SHIFTS = 64
-_BLOCK_CELLS = 24_000
+_BLOCK_CELLS = 15_000
 # Added to a distance that divides. Views have a radius of 1.
 _TINY = 1e-9
 
 
 class Pairs(Protocol):
-    """The visible pairs of one view. `total` is the sum of their squared distances."""
+    """The visible pairs of B views of m points. `totals`: (B,) sums of their squared distances."""
 
-    total: float
+    totals: Floats
 
-    def __call__(self, image: Floats) -> tuple[float, Floats]:
-        """The sum of squared distance errors of a (q, m) image, and half its gradient."""
+    def __call__(self, image: Floats) -> tuple[Floats, Floats]:
+        """(B,) sums of squared distance errors of a (q, B m) image, and half their gradient."""
 
 
 class _Block(NamedTuple):
@@ -39,48 +40,52 @@ class _Block(NamedTuple):
 
 
 class StoredPairs:
-    """The pairs of an (m, m) matrix, but for those that are NaN."""
+    """The pairs of (B, m, m) matrices, but for those that are NaN."""
 
     def __init__(self, distances: Floats) -> None:
-        self.blocks, self.total, start = [], 0.0, 0
-        count = len(distances)
+        self.blocks, self.totals = [], np.zeros(len(distances))
+        start, count = 0, distances.shape[1]
         while start < count:
             height = max(8, _BLOCK_CELLS // (count - start))
-            rows = distances[start : start + height, start:]
-            hidden = np.isnan(rows)
-            mask = np.triu(~hidden[:, : count if hidden.any() else height], 1).astype(float)
-            rows = np.triu(np.where(hidden, 0, rows), 1)
+            rows = distances[:, start : start + height, start:]
+            shown = ~np.isnan(rows)
+            mask = np.triu(shown[:, :, : height if shown.all() else count], 1).astype(float)
+            rows = np.triu(np.where(shown, rows, 0), 1)
             self.blocks.append(_Block(start, rows, mask))
-            self.total += float(np.vdot(rows, rows))
+            self.totals += _sum_of_squares(rows)
             start += height
 
-    def __call__(self, image: Floats) -> tuple[float, Floats]:
-        value, lifted = 0.0, np.ones((len(image) + 1, image.shape[1]))
-        lifted[:-1] = image
-        sums = np.zeros_like(lifted)
-        for start, errors, lengths in self._errors(image):
-            value += float(np.vdot(errors, errors))
+    def __call__(self, image: Floats) -> tuple[Floats, Floats]:
+        values, lifted = np.zeros(len(self.totals)), self._by_view(homogeneous(image))
+        sums = np.zeros(lifted.shape)
+        for rows, errors, lengths in self._errors(lifted[:, :-1]):
+            values += _sum_of_squares(errors)
             lengths += _TINY
             errors /= lengths
-            rows = slice(start, start + len(errors))
-            sums[:, rows] += lifted[:, start:] @ errors.T
-            sums[:, start:] += lifted[:, rows] @ errors
-        return value, image * sums[-1] - sums[:-1]
+            sums[..., rows] += lifted[..., rows.start :] @ errors.mT
+            sums[..., rows.start :] += lifted[..., rows] @ errors
+        pulls = lifted[:, :-1] * sums[:, -1:] - sums[:, :-1]
+        return values, pulls.swapaxes(0, 1).reshape(image.shape)
 
     def by_point(self, image: Floats) -> Floats:
-        """(m,) each point's sum of squared distance errors."""
-        sums = np.zeros(image.shape[1])
-        for start, errors, _ in self._errors(image):
-            sums[start : start + len(errors)] += np.square(errors).sum(axis=1)
-            sums[start:] += np.square(errors).sum(axis=0)
-        return sums
+        """(B m,) each point's sum of squared distance errors."""
+        sums = np.zeros(self._by_view(image)[:, 0].shape)
+        for rows, errors, _ in self._errors(self._by_view(image)):
+            sums[:, rows] += np.square(errors).sum(axis=2)
+            sums[:, rows.start :] += np.square(errors).sum(axis=1)
+        return sums.ravel()
 
-    def _errors(self, image: Floats) -> Iterator[tuple[int, Floats, Floats]]:
+    def _by_view(self, image: Floats) -> Floats:
+        views = len(self.totals)
+        return image.reshape(len(image), views, image.shape[1] // views).swapaxes(0, 1)
+
+    def _errors(self, images: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
         for start, distances, mask in self.blocks:
-            lengths = pair_distances(image[:, start : start + len(distances)], image[:, start:])
+            rows = slice(start, start + distances.shape[1])
+            lengths = pair_distances(images[..., rows], images[..., start:])
             errors = lengths - distances
-            errors[:, : mask.shape[1]] *= mask
-            yield start, errors, lengths
+            errors[..., : mask.shape[2]] *= mask
+            yield rows, errors, lengths
 
 
 class StreamedPairs:
@@ -98,30 +103,32 @@ class StreamedPairs:
             self.shifts = np.sort(1 + random.choice((count - 1) // 2, shifts, replace=False))
             self.scale = (count - 1) / (2 * shifts)
         self.ring = np.tile(keypoints.take(self.order, axis=1), 2)
-        self.total = count**2 * float(keypoints.var(axis=1).sum()) if count else 0.0
+        self.totals = np.array([count**2 * keypoints.var(axis=1).sum() if count else 0.0])
 
-    def __call__(self, image: Floats) -> tuple[float, Floats]:
+    def __call__(self, image: Floats) -> tuple[Floats, Floats]:
         from mlpmds_cli.mpse.kernel import ring_stress
 
         ring, count = np.tile(image.take(self.order, axis=1), 2), image.shape[1]
         pulls, gradient = np.zeros_like(ring), np.empty_like(image)
         value = ring_stress(ring, self.ring, self.shifts, _TINY, pulls)
         gradient[:, self.order] = self.scale * (pulls[:, :count] + pulls[:, count:])
-        return self.scale * value, gradient
+        return np.array([self.scale * value]), gradient
 
 
 class Stress:
     """The paper's objective: the sum over the views' visible pairs."""
 
-    def __init__(self, seen: Observations, views: Sequence[Pairs], jobs: int | None = 1) -> None:
-        self.seen, self.views, self.jobs = seen, views, jobs
-        self.totals = np.array([view.total for view in views])
+    def __init__(self, seen: Observations, parts: Sequence[Pairs], jobs: int | None = 1) -> None:
+        self.seen, self.jobs = seen, jobs
+        self.totals = np.concatenate([part.totals for part in parts])
+        ends = seen.view_sizes.cumsum()[np.cumsum([len(part.totals) for part in parts]) - 1]
+        self.parts = list(zip(parts, map(slice, [0, *ends], ends), strict=True))
 
     def __call__(self, image: Floats) -> tuple[Floats, Floats]:
         """(K,) sums of squared distance errors for a (q, O) image, and half their gradient."""
-        parts = zip(self.views, self.seen.spans, strict=True)
-        results = list(ordered_map(lambda part: part[0](image[:, part[1]]), parts, self.jobs))
-        return np.array([value for value, _ in results]), np.hstack([pull for _, pull in results])
+        results = ordered_map(lambda part: part[0](image[:, part[1]]), self.parts, self.jobs)
+        sums, pulls = zip(*results, strict=True)
+        return np.concatenate(sums), np.concatenate(pulls, axis=1)
 
     def by_view(self, sums: Floats) -> Floats:
         """(K,) each view's normalised stress; NaN for a view without a distance."""
@@ -139,19 +146,29 @@ def keypoint_stress(
     images, sizes = [seen.image[:, span] for span in seen.spans], seen.view_sizes
     pairs = (sizes * (sizes - 1) // 2).sum()
     if pairs <= min(max_pairs, _MAX_STORED_PAIRS):
-        return Stress(seen, [StoredPairs(pair_distances(each, each)) for each in images]), 1.0
+        return Stress(seen, store_pairs(pair_distances(each, each) for each in images)), 1.0
     shifts = sizes.max() if pairs <= max_pairs else max(_FEWEST_SHIFTS, max_pairs // sizes.sum())
     views = [StreamedPairs(each, int(shifts), random) for each in images]
     used = sum(size * (size - 1) // 2 / view.scale for size, view in zip(sizes, views, strict=True))
     return Stress(seen, views, jobs), float(used / pairs)
 
 
+def store_pairs(matrices: Iterable[Floats]) -> list[StoredPairs]:
+    """The views' (m, m) matrices, small ones of one size together, which saves many calls."""
+    parts = []
+    for count, alike in itertools.groupby(matrices, len):
+        while batch := list(itertools.islice(alike, 1 + _BLOCK_CELLS // (count**2 + 1))):
+            parts.append(StoredPairs(np.stack(batch)))
+    return parts
+
+
 def pair_distances(first: Floats, second: Floats) -> Floats:
-    """(m, n) distances between (dim, m) and (dim, n) points."""
-    squares = None
-    for rows, columns in zip(first, second, strict=True):
-        gaps = rows[:, None] - columns
-        gaps *= gaps
-        squares = gaps if squares is None else np.add(squares, gaps, out=squares)
-    assert squares is not None
+    """(..., m, n) distances between (..., dim, m) and (..., dim, n) points."""
+    gaps = first[..., None] - second[..., None, :]
+    squares = np.einsum("...aij,...aij->...ij", gaps, gaps)
     return np.sqrt(squares, out=squares)
+
+
+def _sum_of_squares(stack: Floats) -> Floats:
+    flat = stack.reshape(len(stack), -1)
+    return np.vecdot(flat, flat)

@@ -1,0 +1,70 @@
+"""`mlpmds simulate`."""
+
+from typing import Any
+
+import click
+
+from mlpmds_cli.cli import mpse, options
+from mlpmds_cli.cli.reporting import Outcome, reported
+from mlpmds_cli.mpse.settings import MAX_VIEWS, SimulationSettings
+
+
+@click.command("simulate")
+@click.argument("cloud", type=click.Path(readable=False))
+@options.output("The keypoints: view, point, u, v.")
+@options.table_format
+@mpse.projections
+@mpse.save_projections
+@options.bundle(
+    "settings",
+    SimulationSettings,
+    click.option(
+        "--views",
+        type=click.IntRange(1, MAX_VIEWS),
+        default=SimulationSettings.views,
+        show_default=True,
+        help="How many views, unless a file of projections says.",
+    ),
+    mpse.view_dim,
+    click.option(
+        "--visible",
+        type=click.FloatRange(0, 1, min_open=True),
+        help="The chance that a view sees a point.  [default: 1]",
+    ),
+    click.option("--seen-by", type=click.IntRange(1), help="Show each point in this many views."),
+    click.option(
+        "--noise",
+        type=click.FloatRange(0, 1),
+        help="Standard deviation of each coordinate, as a share of the cloud's diameter.",
+    ),
+    click.option("--wrong", type=click.FloatRange(0, 1), help="Share of wrong matches."),
+    click.option(
+        "--zoom",
+        type=click.FloatRange(0, 1, max_open=True),
+        help="Zoom each view in or out by up to this share.",
+    ),
+)
+@options.encoding
+@options.seed
+@reported
+def command(**arguments: Any) -> Outcome:
+    """Generate views of a point cloud, for trying `mpse`.
+
+    CLOUD is a PLY file, or a table with x, y, z and perhaps point. The views are orthographic,
+    from random directions unless --projections gives them.
+
+    \b
+    Example:
+      mlpmds simulate data_samples/mpse/knot.csv -o views.csv --seen-by 3 --noise 0.005
+    """
+    if arguments["settings"].seen_by and arguments["settings"].visible < 1:
+        raise click.UsageError("give --visible or --seen-by, not both")
+    from mlpmds_cli.stages.simulate import simulate
+
+    summary = simulate(**arguments)
+    text = "Generated {keypoints:,} keypoints of {points:,} points in {views} views".format(
+        **summary
+    )
+    if summary["wrong_matches"]:
+        text += f", {summary['wrong_matches']:,} of them wrong"
+    return Outcome(summary, text + ".")

@@ -1,0 +1,86 @@
+"""A cloud, and what each of its views shows of it."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from matplotlib.figure import Figure
+
+from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.artifacts import Record
+from mlpmds_cli.io.clouds import CLOUD_AXES
+from mlpmds_cli.io.columns import to_floats, to_numpy
+from mlpmds_cli.plots import style
+from mlpmds_cli.units import format_count
+
+_MOST_VIEWS = 6
+_MOST_POINTS = 20_000
+_MOST_NAMED = 30
+
+
+def draw_cloud(table: pa.Table, record: Record) -> Figure:
+    """The cloud beside its projections. A point has one colour throughout, by its height."""
+    projections, view_ids = np.array(record.details["projections"]), record.details["views"]
+    axes = CLOUD_AXES[: projections.shape[2]]
+    if missing := [
+        name for name in (*axes, "point", "determined") if name not in table.column_names
+    ]:
+        raise MlpmdsError(f"the cloud has lost its column {missing[0]!r}; make it again")
+    cloud = np.array([to_floats(table[axis]) for axis in axes])
+    sure = to_numpy(table["determined"])
+    rows = np.flatnonzero(~np.isnan(cloud[0]))
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_POINTS])
+    shown = np.unique(np.linspace(0, len(view_ids) - 1, _MOST_VIEWS).round().astype(int))
+    columns = -(-len(shown) // 2)
+    title = f"{format_count(len(table), 'point')} from {len(view_ids)} views"
+    figure = style.new_figure(5.6 + 2.7 * columns, 6.4, title, _subtitle(record, sure, len(rows)))
+    lines = -(-len(shown) // columns)
+    grid = figure.add_gridspec(lines, 1 + columns, width_ratios=[2, *[1] * columns])
+    names = [table["point"][row].as_py() for row in rows] if len(rows) <= _MOST_NAMED else []
+    cloud, sure = cloud[:, rows], sure[rows]
+    heights = cloud[:3][-1]
+
+    main = figure.add_subplot(grid[:, 0], projection="3d" if len(cloud) > 2 else None)
+    _scatter(main, cloud[:3], heights, sure, names, size=2)
+    main.set(**{f"{axis}label": axis for axis in axes[:3]})
+    main.locator_params(nbins=4)
+    for place, view in enumerate(shown):
+        panel = figure.add_subplot(
+            grid[place // columns, 1 + place % columns], xticks=[], yticks=[]
+        )
+        image = (projections[view] @ cloud)[:2]
+        # A view of one dimension is spread out by height, or its points would hide each other.
+        _scatter(panel, image if len(image) > 1 else np.vstack([image, heights]), heights, sure, [])
+        stress = record.details["view_stress"][view]
+        caption = "" if stress is None else f", stress {stress:.2g}"
+        panel.set_title(f"View {style.label(view_ids[view])}{caption}")
+        panel.spines[:].set_visible(True)
+    return figure
+
+
+def _subtitle(record: Record, sure: Bools, drawn: int) -> str:
+    parts = [f"Stress {record.details['stress']:.3g}"]
+    if not sure.any():
+        parts.append("the views do not determine this shape")
+    elif not sure.all():
+        parts.append(f"red crosses: {np.count_nonzero(~sure):,} not determined")
+    if record.details["mirror_open"]:
+        parts.append("the mirror image fits as well")
+    if drawn == _MOST_POINTS < len(sure):
+        parts.append(f"{drawn:,} points drawn")
+    return "; ".join(parts)
+
+
+def _scatter(
+    axes: Any, points: Floats, heights: Floats, sure: Bools, names: list[Any], size: float = 1
+) -> None:
+    area = size * np.clip(2500 / max(len(sure), 1), 0.4, 14)
+    plain = sure | ~sure.any()
+    look = {"cmap": style.SEQUENTIAL, "linewidths": 0, "rasterized": len(sure) > 2000}
+    axes.scatter(*points[:, plain], c=heights[plain], s=area, **look)
+    if not plain.all():
+        axes.scatter(*points[:, ~plain], c=style.PALETTE[3], s=area, marker="x", linewidths=0.7)
+    for name, place in zip(names, points.T, strict=False):
+        axes.text(*place, " " + style.label(name), size=7)
+    axes.set_aspect("equal", adjustable="datalim")

@@ -1,0 +1,186 @@
+"""Views in, a cloud out."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mlpmds_cli.arrays import Floats
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.artifacts import Record
+from mlpmds_cli.io.clouds import CLOUD_AXES, match_projections, projection_table, read_projections
+from mlpmds_cli.io.columns import text_column, to_arrow, to_numpy, to_table
+from mlpmds_cli.io.files import PathLike, check_outputs, input_name
+from mlpmds_cli.io.named import id_column
+from mlpmds_cli.io.ply import write_ply
+from mlpmds_cli.io.tables import write_table
+from mlpmds_cli.io.views import Distances, Keypoints, read_views
+from mlpmds_cli.io.writers import output_format
+from mlpmds_cli.mpse.cameras import standard_projections
+from mlpmds_cli.mpse.distances import embed_distances
+from mlpmds_cli.mpse.doubts import Doubt
+from mlpmds_cli.mpse.keypoints import embed_keypoints
+from mlpmds_cli.mpse.result import Reconstruction, check_dimensions
+from mlpmds_cli.mpse.settings import STANDARD_PROJECTIONS, MpseSettings
+from mlpmds_cli.settings import DEFAULT_SEED
+from mlpmds_cli.stages.cloud_advice import cautions
+
+log = logging.getLogger(__name__)
+
+_GREY, _RED = (190, 196, 204), (201, 56, 74)
+
+
+def mpse(
+    views: Sequence[PathLike],
+    output: PathLike,
+    projections: str | None = None,
+    save_projections: PathLike | None = None,
+    settings: MpseSettings | None = None,
+    seed: int = DEFAULT_SEED,
+    jobs: int | None = None,
+    table_format: str | None = None,
+    encoding: str | None = None,
+) -> dict[str, Any]:
+    """Embed the views and write the cloud. `projections` is a file or a standard set's name."""
+    settings = settings or MpseSettings()
+    as_ply = table_format is None and str(output).lower().endswith(".ply")
+    _check_outputs(output, as_ply, table_format, save_projections, settings)
+    check_outputs([output, save_projections], [*views, projection_file(projections)])
+    data = read_views(views, settings.view_dim, encoding)
+    if len(data.view_ids) < 2:
+        raise MlpmdsError(
+            f"{input_name(views[0])} holds one view; give a column `view`, or one file a view"
+        )
+    given = _fixed_projections(projections, data.view_ids, settings, encoding)
+    started = time.process_time()
+    if isinstance(data, Keypoints):
+        result = embed_keypoints(data.view, data.point, data.image, given, settings, seed, jobs)
+    else:
+        result = embed_distances(data.matrices, data.points, given, settings, seed)
+    summary = _summary(data, result, given is not None, settings)
+    summary["solver_cpu_seconds"] = time.process_time() - started
+    for caution in summary["warnings"]:
+        log.warning("%s", caution)
+
+    table = _cloud_table(data, result)
+    if as_ply:
+        write_ply(output, _ply_columns(table))
+    else:
+        chosen = asdict(settings) | {"projections": projections}
+        record = Record("cloud", chosen, seed, _details(data, result))
+        write_table(output, table, record, table_format)
+    if save_projections is not None:
+        write_table(save_projections, projection_table(data.view_ids, result.projections), None)
+    return summary
+
+
+def projection_file(projections: str | None) -> str | None:
+    """The file that `--projections` names, unless it names a standard set."""
+    return None if projections in STANDARD_PROJECTIONS else projections
+
+
+def _check_outputs(
+    output: PathLike,
+    as_ply: bool,
+    table_format: str | None,
+    save_projections: PathLike | None,
+    settings: MpseSettings,
+) -> None:
+    check_dimensions(settings)
+    if as_ply and settings.dim != 3:
+        raise MlpmdsError(f"PLY holds three dimensions, not {settings.dim}; write Parquet or CSV")
+    if not as_ply:
+        output_format(output, table_format)
+    if save_projections is not None:
+        output_format(save_projections)
+
+
+def _fixed_projections(
+    projections: str | None, view_ids: list[str], settings: MpseSettings, encoding: str | None
+) -> Floats | None:
+    if projections is None:
+        return None
+    if projections in STANDARD_PROJECTIONS:
+        return standard_projections(projections, len(view_ids), settings.view_dim, settings.dim)
+    ids, matrices = read_projections(projections, settings.view_dim, settings.dim, encoding)
+    return matrices[match_projections(ids, view_ids, input_name(projections))]
+
+
+def _cloud_table(data: Keypoints | Distances, result: Reconstruction) -> pa.Table:
+    placed = result.views > 0
+    labels = [None, *(doubt.label for doubt in Doubt if doubt)]
+    wrong_in: list[str | None] = [None] * len(placed)
+    for view, point in result.wrong.T.tolist():
+        wrong_in[point] = ", ".join(filter(None, [wrong_in[point], data.view_ids[view]]))
+    axes = zip(CLOUD_AXES, result.cloud, strict=False)
+    return to_table(
+        {
+            "point": id_column(data.point_ids),
+            **{name: to_arrow(values, placed) for name, values in axes},
+            "views": result.views,
+            "residual": to_arrow(result.residuals, placed),
+            "determined": result.determined,
+            "doubt": text_column(labels).take(to_arrow(result.doubts)),
+            "wrong_in": text_column(wrong_in),
+        }
+    )
+
+
+def _ply_columns(table: pa.Table) -> dict[str, np.ndarray]:
+    """The placed points, red where they are not determined. PLY has no text and no long ids."""
+    values = {name: to_numpy(table[name]) for name in table.column_names[:7]}
+    colours = np.where(values["determined"][:, None], _GREY, _RED).astype(np.uint8)
+    columns = {axis: values[axis] for axis in "xyz"}
+    columns |= zip(("red", "green", "blue"), colours.T, strict=True)
+    columns |= {"residual": values["residual"], "views": values["views"].astype(np.int32)}
+    columns["determined"] = values["determined"].astype(np.uint8)
+    if values["point"].dtype.kind == "i" and np.abs(values["point"]).max() < 2**31:
+        columns["point"] = values["point"].astype(np.int32)
+    return {name: column[values["views"] > 0] for name, column in columns.items()}
+
+
+def _details(data: Keypoints | Distances, result: Reconstruction) -> dict[str, Any]:
+    return {
+        "stress": result.stress,
+        "mirror_open": result.mirror_open,
+        "views": data.view_ids,
+        "view_stress": [
+            None if np.isnan(value) else value for value in result.view_stress.tolist()
+        ],
+        "projections": result.projections,
+    }
+
+
+def _summary(
+    data: Keypoints | Distances, result: Reconstruction, fixed: bool, settings: MpseSettings
+) -> dict[str, Any]:
+    counts = np.bincount(result.doubts, minlength=len(Doubt)).tolist()
+    by_view = zip(data.view_ids, result.view_stress.tolist(), result.scales.tolist(), strict=True)
+    return {
+        "input": "keypoints" if isinstance(data, Keypoints) else "matrices",
+        "projections": "fixed" if fixed else "variable",
+        "points": len(data.point_ids),
+        "determined": counts[Doubt.NONE],
+        "undetermined": {doubt.label: counts[doubt] for doubt in Doubt if doubt and counts[doubt]},
+        "stress": result.stress,
+        "stress_without_wrong_matches": result.kept_stress,
+        "views": [
+            {"view": view, "stress": stress} | ({"scale": scale} if settings.fit_scales else {})
+            for view, stress, scale in by_view
+        ],
+        "wrong_matches": [
+            {"view": data.view_ids[view], "point": data.point_ids[point]}
+            for view, point in result.wrong.T.tolist()
+        ],
+        "mirror_open": result.mirror_open,
+        "suggests_scales": result.suggests_zoom,
+        "suggests_perspective": result.suggests_perspective,
+        "converged": result.converged,
+        "share_of_pairs_fitted": result.fitted_share,
+        "share_of_pairs_scored": result.scored_share,
+        "warnings": cautions(result, data.view_ids, fixed),
+    }
