@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.columns import is_number, is_text, is_valid, to_floats, to_numpy, whole
+from mlpmds_cli.io.columns import is_number, is_text, to_floats, to_numpy, whole
 from mlpmds_cli.io.numbers import parse_numbers
 
 _FEW_VALUES = 10
@@ -53,7 +53,9 @@ def as_categories(column: pa.ChunkedArray, name: str) -> tuple[Ints, list[str]]:
     names = [
         _BLANK if value in (None, "") else str(value) for value in coded.dictionary.to_pylist()
     ]
-    codes = np.where(is_valid(coded.indices), to_numpy(coded.indices), len(names))
+    codes = to_numpy(coded.indices)
+    if coded.null_count:
+        codes = np.nan_to_num(codes, nan=len(names))
     return codes.astype(np.min_scalar_type(len(names))), [*names, _BLANK]
 
 

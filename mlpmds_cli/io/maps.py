@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -38,10 +40,14 @@ class MapTable:
     carried: pa.Table
     counts: RowCounts
 
-    @property
-    def placed(self) -> Bools:
-        """Which rows have a position."""
-        return np.asarray(np.isfinite(self.positions).all(axis=0))
+    @cached_property
+    def shown(self) -> Bools:
+        """Which rows are usable and have a position."""
+        return self.usable & np.isfinite(self.positions).all(axis=0)
+
+    def of_shown(self, values: Any) -> Any:
+        """The shown rows of (..., n) values, with no copy if that is all of them."""
+        return values if self.shown.all() else values.compress(self.shown, axis=-1)
 
 
 @dataclass(frozen=True)
@@ -71,9 +77,10 @@ class MapFile:
             return "cloud"
         return "sample" if self.column("weight") and self.column("cell_radius") else "map"
 
-    def detail(self, key: str) -> object:
-        """What the record says of how the map was made; None if nothing."""
-        return self.record and self.record.details.get(key)
+    def detail(self, key: str) -> str | None:
+        """A name or hash that the record gives for how the map was made."""
+        value = self.record and self.record.details.get(key)
+        return str(value) if value else None
 
     def column(self, name: str) -> str | None:
         """The table's own spelling of a column's name; None if it has no such column."""
@@ -87,7 +94,7 @@ class MapFile:
 
     def options(self, read: ReadOptions) -> ReadOptions:
         """These options, with the features that the map was made from unless others are named."""
-        features = self.detail("features")
+        features = self.record and self.record.details.get("features")
         if isinstance(features, list) and not (read.features or read.lat_column or read.crs):
             read = replace(read, features=tuple(map(str, features)))
         # The rows that a map of ours left unplaced have been reported once already.
@@ -148,7 +155,8 @@ def _gather(
     if room is None:
         batches = list(batches)
         room = sum(batch.counts.rows for batch in batches)
-    numbers, usable, tables, counts = np.empty(0), np.empty(room, bool), [], RowCounts()
+    numbers, usable, counts = np.empty(0), np.empty(room, bool), RowCounts()
+    tables: list[pa.Table] = []
     for batch in batches:
         weights = [] if batch.weights is None else [batch.weights]
         axes = [*batch.coordinates, *(batch.extra[name] for name in columns), *weights]
@@ -177,9 +185,9 @@ def _joined(tables: list[pa.Table]) -> pa.Table:
     return pa.concat_tables(tables)
 
 
-def parse_flags(column: pa.ChunkedArray, name: str, file: str) -> Bools:
-    """True and false, however a text file spells them. A blank is true."""
-    array = whole(column)
+def parse_flags(table: pa.Table, file: str) -> Bools:
+    """A table's first column as booleans, however a text file spells them. A blank is true."""
+    name, array = table.column_names[0], whole(table.column(0))
     if array.type != pa.bool_():
         import pyarrow.compute as pc
 

@@ -33,7 +33,8 @@ class Categories:
 
     @cached_property
     def _counts(self) -> Ints:
-        return np.bincount(self.values, minlength=len(self.names))
+        pieces = np.array_split(self.values, 32)  # bincount copies what it counts, at eight bytes
+        return np.sum([np.bincount(piece, minlength=len(self.names)) for piece in pieces], axis=0)
 
     @cached_property
     def _shown(self) -> list[int]:
@@ -84,7 +85,7 @@ class Numbers:
         low, high = np.quantile(known, [0.01, 0.99])
         positive = known[known > 0]
         if not self.dates and low >= 0 and high > 0 and high > _SKEW * np.median(positive):
-            return LogNorm(np.quantile(positive, 0.05), high, clip=True)
+            return LogNorm(float(np.quantile(positive, 0.05)), high, clip=True)
         if low == high:
             low, high = known.min(), known.max()
         return Normalize(low, high if high > low else low + 1)

@@ -18,7 +18,7 @@ _COLOUR = "#8795a3"
 _WIDE_STEPS = (10, 15, 30)
 _LINES_ACROSS = 4
 _POINTS_A_LINE = 1500
-_GRID_NODES = 150
+_GRID_NODES = 120
 # A step this long, as a share of the frame, crosses a tear.
 _TEAR = 0.03
 _WORLD_METRES = 22e6

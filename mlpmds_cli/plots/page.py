@@ -50,7 +50,7 @@ def report_page(
         sides = Categories("model's domain", in_domain.view(np.uint8), ["outside", "inside"])
         rows = replace(rows, colouring=sides)
     drawings: dict[str, Callable[[str], Figure]] = {
-        "The map": partial(draw_map, rows, project=model and model.project),
+        "The map": partial(draw_map, rows, project=model.project if model else None),
         "Errors of distance": partial(draw_report, summary, true, mapped),
     }
     if model is not None:

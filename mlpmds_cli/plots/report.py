@@ -20,7 +20,8 @@ def draw_report(summary: Summary, true: Floats, mapped: dict[str, Floats], title
     subtitle = f"RMS distance error {length(summary['rmse_m'])}; alternatives have their best scale"
     figure = new_figure(11, 7.6, title, subtitle)
     upper = figure.add_gridspec(2, 1, height_ratios=(1.75, 1))
-    shepard, by_distance = upper[0].subgridspec(1, 2, width_ratios=(1, 1.5)).subplots()
+    halves = upper[0].subgridspec(1, 2, width_ratios=(1, 1.5))
+    shepard, by_distance = figure.add_subplot(halves[0]), figure.add_subplot(halves[1])
     lower = upper[1].subgridspec(1, max(len(methods), 3))
     _draw_shepard(shepard, true, mapped[methods[0]["name"]], length)
     _draw_bands(by_distance, methods, length)

@@ -6,11 +6,12 @@ fit, but takes longer to import than a whole figure takes to draw.
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.earth.coordinates import normals
 
 _KNOTS = 200
 _FEWEST_KNOTS = 6
+_CELLS_ACROSS = 200
 _SMOOTHING = 1e-7
 # Two fits must agree to this share of the places' extent: about three pixels.
 _TOLERANCE = 0.003
@@ -37,16 +38,16 @@ def infer_normals(coordinates: Floats, positions: Floats, wanted: Floats, width:
     return np.where(agreed & (near_rows.mean() > 0.6), (first + second) / 2, np.nan)
 
 
-def _spread(positions: Floats, count: int) -> list[int]:
+def _spread(positions: Floats, count: int) -> Ints:
     """Up to `count` different points, each the furthest from those before it."""
-    rows, gaps = [0], np.full(positions.shape[1], np.inf)
-    while len(rows) < count:
-        steps = positions - positions[:, rows[-1:]]
-        np.minimum(gaps, steps[0] ** 2 + steps[1] ** 2, out=gaps)
-        if gaps.max() < 1e-8:
-            break
-        rows.append(int(gaps.argmax()))
-    return rows
+    cells = np.floor(positions * _CELLS_ACROSS)
+    candidates = np.unique(cells[0] * 4 * _CELLS_ACROSS + cells[1], return_index=True)[1]
+    x, y = positions[:, candidates]
+    chosen, gaps = [0], np.full(len(x), np.inf)
+    for _ in range(min(count, len(x)) - 1):
+        np.minimum(gaps, (x - x[chosen[-1]]) ** 2 + (y - y[chosen[-1]]) ** 2, out=gaps)
+        chosen.append(int(gaps.argmax()))
+    return candidates[chosen]
 
 
 def _spline(knots: Floats, values: Floats, wanted: Floats) -> Floats:

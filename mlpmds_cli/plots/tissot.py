@@ -62,7 +62,7 @@ def _mesh(model: Model) -> tuple[Floats, Floats, Any]:
 
 
 def _draw_errors(axes: Any, strip: Any, positions: Floats, errors: Floats) -> None:
-    levels = [round_down(max(np.nanquantile(errors, 0.97), 1e-9))]
+    levels = [round_down(max(float(np.nanquantile(errors, 0.97)), 1e-9))]
     while len(levels) < _LEVELS:
         levels.insert(0, round_down(0.9 * levels[0]))
     colours = colormaps["OrRd"](np.linspace(0, 1, _LEVELS + 1) ** 1.3 * 0.62)

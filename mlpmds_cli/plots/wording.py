@@ -137,7 +137,11 @@ def _cautions(summary: Summary, length: Length) -> list[str]:
             f"The map's scale is off: multiplied by {summary['best_scale']:,.6g}, its error is "
             f"{length(summary['rmse_at_best_scale_m'])}."
         )
-    if left_out := [f"{count:,} {why}" for why, count in summary["not_scored"].items() if count]:
+    if left_out := [
+        f"{count:,} {why.replace('at_zero', 'at 0/0')}"
+        for why, count in summary["not_scored"].items()
+        if count
+    ]:
         cautions.append(f"Rows not scored: {', '.join(left_out).replace('_', ' ')}.")
     return cautions
 

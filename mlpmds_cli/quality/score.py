@@ -95,7 +95,7 @@ def score_map(rows: MappedRows, count: int | None, seed: int) -> Score:
         **_outside_figures(rows, main, every, outside, ours["rmse_m"]),
         "rivals": [{"name": name, **figures} for name, figures in methods.items()],
     }
-    shown = np.arange(len(pairs.true))
+    shown: Ints = np.arange(len(pairs.true))
     if len(shown) > _SHOWN_PAIRS:
         shown = Lottery(pairs.weights).draw(_SHOWN_PAIRS, random)
     return Score(summary, pairs.true[shown], {name: each[shown] for name, each in mapped.items()})
@@ -121,7 +121,8 @@ def _neighbour_pairs(space: Space, main: Lottery, random: np.random.Generator) -
         count = int(np.clip(_NEIGHBOUR_WORK / space.points.size, 100, count))
     first, shares = main.choose(count, random)
     second = nearest_neighbours(space.points, first)
-    first, second, shares = (values[second >= 0] for values in (first, second, shares))
+    found = second >= 0
+    first, second, shares = first[found], second[found], shares[found]
     return Pairs(first, second, space.distances(first, second), shares, main.size <= count)
 
 
@@ -194,7 +195,7 @@ def _overlap(
 
 def _worst_pairs(rows: MappedRows, pairs: Pairs, mapped: Floats) -> list[dict[str, Any]]:
     errors = np.abs(mapped - pairs.true)
-    worst = []
+    worst: list[tuple[int, int]] = []
     while len(worst) < _WORST_PAIRS and errors.max() >= 0:
         index = np.argmax(errors)
         first, second = sorted((pairs.first[index], pairs.second[index]))

@@ -9,14 +9,11 @@ from threading import Thread
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 
-from mlpmds_cli.arrays import Bools
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.colours import as_categories, as_dates, as_numbers
-from mlpmds_cli.io.columns import to_numpy
 from mlpmds_cli.io.files import atomic_output, check_outputs
-from mlpmds_cli.io.maps import MapFile, open_map
+from mlpmds_cli.io.maps import MapFile, MapTable, open_map
 from mlpmds_cli.io.names import find_column
 from mlpmds_cli.settings import ReadOptions
 from mlpmds_cli.stages.own_model import model_of
@@ -68,37 +65,46 @@ def plot(
 
 
 def _map(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
-    file.position_columns()
+    file.position_columns()  # refuses what is no map before any other complaint
     model = model_of(file, settings.model_path, "A graticule") if settings.model_path else None
     color = _color_column(file, settings) or file.column("continent")
     names = file.column("label") or (file.column("name") if _is_short(file) else None)
-    # matplotlib takes as long to load as millions of rows to read, so the two overlap.
-    loading = Thread(target=importlib.import_module, args=["mlpmds_cli.plots.maps"])
-    loading.start()
-    try:
-        table = file.read(read, list(dict.fromkeys(filter(None, (color, names)))), settings.jobs)
-    finally:
-        loading.join()
-    from mlpmds_cli.plots.maps import MapRows, draw_map
-
-    keep = table.usable & table.placed
-    if not keep.any():
-        raise MlpmdsError(f"{file.name} has {table.counts.describe()}, and none to draw")
-    shown: Any = slice(None) if keep.all() else keep
+    table = _read_while_loading(file, read, {color, names}, settings.jobs)
+    positions = table.of_shown(table.positions)
     if model is not None and settings.distortion:
         from mlpmds_cli.plots.tissot import draw_distortion
 
-        return functools.partial(draw_distortion, model, points=table.positions[:2, shown])
-    colouring = _colouring(table.carried[color], color, keep) if color else None
-    rows = MapRows(
-        table.positions[:, shown],
-        None if table.coordinates is None or read.features else table.coordinates[:2, shown],
-        colouring if settings.color or (colouring and np.ptp(colouring.values)) else None,
-        to_numpy(table.carried[names])[keep].tolist()
-        if names and keep.sum() <= _MOST_NAMED
-        else [],
-    )
-    return functools.partial(draw_map, rows, project=model and model.project)
+        return functools.partial(draw_distortion, model, points=positions[:2])
+    from mlpmds_cli.plots.maps import MapRows, draw_map
+
+    on_earth = table.coordinates is not None and not read.features
+    rows = MapRows(positions, table.of_shown(table.coordinates)[:2] if on_earth else None)
+    if color:
+        colouring = _colouring(table, color)
+        rows = (
+            replace(rows, colouring=colouring)
+            if settings.color or np.ptp(colouring.values)
+            else rows
+        )
+    if names and len(table.shown) <= _MOST_NAMED:
+        texts = np.array(table.carried[names].to_pylist(), dtype=object)
+        rows = replace(rows, names=[str(text or "") for text in table.of_shown(texts)])
+    return functools.partial(draw_map, rows, project=model.project if model else None)
+
+
+def _read_while_loading(
+    file: MapFile, read: ReadOptions, carry: set[str | None], jobs: int | None
+) -> MapTable:
+    """matplotlib takes as long to load as millions of rows to read, so the two overlap."""
+    loading = Thread(target=importlib.import_module, args=["mlpmds_cli.plots.maps"])
+    loading.start()
+    try:
+        table = file.read(read, sorted(filter(None, carry)), jobs)
+    finally:
+        loading.join()
+    if not table.shown.any():
+        raise MlpmdsError(f"{file.name} has {table.counts.describe()}, and none to draw")
+    return table
 
 
 def _is_short(file: MapFile) -> bool:
@@ -107,22 +113,16 @@ def _is_short(file: MapFile) -> bool:
 
 
 def _sample(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
-    from mlpmds_cli.plots.maps import draw_sample
-
     color = _color_column(file, settings)
     read = replace(read, weight_column="weight", include_zero=True)
-    table = file.read(read, [color] if color else [], settings.jobs)
-    if table.coordinates is None or table.weights is None or not table.weights.any():
-        raise MlpmdsError(f"{file.name} is a sample without coordinates; give --features")
-    keep = table.usable
-    colouring = _colouring(table.carried[color], color, keep) if color else None
-    return functools.partial(
-        draw_sample,
-        table.coordinates[:, keep],
-        table.weights[keep],
-        read.features,
-        colouring=colouring,
-    )
+    table = _read_while_loading(file, read, {color}, settings.jobs)
+    if table.coordinates is None:
+        raise MlpmdsError(f"{file.name} has no latitude and longitude; give its --features")
+    from mlpmds_cli.plots.maps import draw_sample
+
+    points = table.of_shown(table.coordinates), table.of_shown(table.weights)
+    colouring = _colouring(table, color) if color else None
+    return functools.partial(draw_sample, *points, read.features, colouring=colouring)
 
 
 def _model(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
@@ -158,15 +158,16 @@ def _color_column(file: MapFile, settings: PlotSettings) -> str | None:
     return settings.color and find_column(settings.color, file.schema.names, file.name)
 
 
-def _colouring(column: pa.ChunkedArray, name: str, keep: Bools) -> "Colouring":
+def _colouring(table: MapTable, name: str) -> "Colouring":
     from mlpmds_cli.plots.colours import Categories, Numbers
 
+    column = table.carried[name]
     if (numbers := as_numbers(column)) is not None:
-        return Numbers(name, numbers[keep])
+        return Numbers(name, table.of_shown(numbers))
     if (days := as_dates(column)) is not None:
-        return Numbers(name, days[keep], dates=True)
+        return Numbers(name, table.of_shown(days), dates=True)
     codes, names = as_categories(column, name)
-    return Categories(name, codes[keep], names)
+    return Categories(name, table.of_shown(codes), names)
 
 
 _DRAWINGS: dict[str, Callable[[MapFile, ReadOptions, PlotSettings], Drawing]] = {

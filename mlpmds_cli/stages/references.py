@@ -1,6 +1,7 @@
-"""Read the map that `eval --reference` compares with, and check that it is of the same rows."""
+"""`eval --reference`: read another map of the same rows, and compare the two."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,19 @@ def read_reference(
         row = np.argmax(different) + 1
         raise MlpmdsError(f"row {row:,} of {file.name} is not the map's row {row:,}; {_SAME_ROWS}")
     return theirs.positions
+
+
+def compare_with(
+    ours: MapTable, reference: Floats, pairs: int | None, seed: int, jobs: int | None
+) -> dict[str, Any]:
+    """RMSE-D and RMSE-DM, on the rows that both maps place."""
+    from mlpmds_cli.quality.reference import compare_maps
+
+    both = ours.shown & np.isfinite(reference).all(axis=0)
+    if np.count_nonzero(both) < 2:
+        raise MlpmdsError("fewer than two rows have a position in both the map and the reference")
+    positions, reference = ours.positions.compress(both, axis=1), reference.compress(both, axis=1)
+    return compare_maps(positions, reference, pairs, seed, jobs)
 
 
 def _different_rows(ours: MapTable, theirs: MapTable, places: bool) -> Bools:

@@ -1,0 +1,76 @@
+"""From a map's table to the rows that `eval` scores."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mlpmds_cli.arrays import Floats
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.maps import MapFile, MapTable, parse_flags
+from mlpmds_cli.quality.score import MappedRows
+from mlpmds_cli.quality.spaces import Earth, Space
+from mlpmds_cli.settings import ReadOptions
+
+
+def scoring_options(file: MapFile, read: ReadOptions, unweighted: bool) -> ReadOptions:
+    """Weights and altitudes are part of what a map was made for, so they carry over."""
+    read = file.options(read)
+    weights, altitude = file.detail("weight_column"), file.detail("altitude")
+    return replace(
+        read,
+        weight_column=None if unweighted else read.weight_column or weights,
+        alt_column=read.alt_column or (altitude and file.column(altitude)),
+    )
+
+
+def read_for_scoring(file: MapFile, read: ReadOptions, jobs: int | None) -> MapTable:
+    """The table with its `in_domain`, or if it has no coordinates, with its labels."""
+    carried = file.added_column("in_domain") if file.has_coordinates(read) else file.column("label")
+    table = file.read(read, [carried] if carried else [], jobs)
+    weights = table.shown if table.weights is None else table.of_shown(table.weights)
+    if np.count_nonzero(weights) < 2:
+        raise MlpmdsError(
+            f"{file.name} has {table.counts.describe()}, and a distance needs two that have "
+            "coordinates, a position and a weight"
+        )
+    return table
+
+
+def mapped_rows(
+    file: MapFile, table: MapTable, read: ReadOptions, reference: Floats | None, jobs: int | None
+) -> MappedRows:
+    """The rows with coordinates and a position. A `reference` must place them all to be scored."""
+    coordinates = table.of_shown(table.coordinates)
+    weights = np.broadcast_to(1.0, coordinates.shape[1])
+    if table.weights is not None:  # scaled, so that their products cannot overflow
+        weights = table.of_shown(table.weights) / table.weights.max()
+    inside = parse_flags(table.carried, file.name) if table.carried.num_columns else table.shown
+    reference = None if reference is None else table.of_shown(reference)
+    return MappedRows(
+        Space(coordinates, jobs) if read.features else Earth(coordinates, jobs),
+        table.of_shown(table.positions),
+        weights,
+        table.of_shown(inside),
+        table.of_shown(np.arange(1, len(inside) + 1, dtype=np.uint32)),
+        reference if reference is not None and np.isfinite(reference).all() else None,
+        None if read.features else file.detail("metric"),
+    )
+
+
+def describe_rows(table: MapTable, read: ReadOptions) -> dict[str, Any]:
+    """The part of a summary that says what was scored."""
+    counts = table.counts
+    return {
+        "unit": "m" if table.coordinates is not None and not read.features else "",
+        "dim": len(table.positions),
+        "weight_column": read.weight_column,
+        "rows": counts.rows,
+        "not_scored": {
+            "without_coordinates": counts.absent,
+            "invalid": counts.invalid,
+            "at_zero": 0 if read.include_zero else counts.at_zero,
+            "of_zero_weight": counts.zero_weight,
+            "without_a_position": int(np.count_nonzero(table.usable & ~table.shown)),
+        },
+    }
