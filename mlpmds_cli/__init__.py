@@ -1,1 +1,21 @@
-"""Learn the flat map on which a set of places has the truest distances."""
+"""Learn the flat map on which a set of places has the truest distances.
+
+The names below load when they are first used, so that importing the package costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from mlpmds_cli.errors import MlpmdsError
+
+if TYPE_CHECKING:
+    from mlpmds_cli.api.estimators import MLPMDS
+
+__all__ = ["MLPMDS", "MlpmdsError"]
+_HOMES = {"MLPMDS": "api.estimators"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

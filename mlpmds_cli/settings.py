@@ -13,6 +13,16 @@ SOLVERS = ("lbfgs", "smacof", "classical")
 ACTIVATIONS = ("isru", "tanh", "relu")
 OPTIMIZERS = ("auto", "lm", "adam")
 NETWORK_INPUTS = ("base", "cartesian", "polar")
+CHOICES = {
+    "method": SAMPLE_METHODS,
+    "metric": METRICS,
+    "objective": OBJECTIVES,
+    "solver": SOLVERS,
+    "dim": (1, 2, 3),
+    "activation": ACTIVATIONS,
+    "optimizer": OPTIMIZERS,
+    "inputs": NETWORK_INPUTS,
+}
 
 
 @dataclass(frozen=True)

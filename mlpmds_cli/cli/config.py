@@ -31,10 +31,16 @@ def load_config(ctx: click.Context, _: click.Parameter, path: str | None) -> Non
     for name in _RUN_TABLES if command == "run" else (command,):
         shared |= tables.get(name, {})
     ctx.default_map = {
-        str(option.name): [value] if option.multiple and not isinstance(value, list) else value
+        str(option.name): _as_typed(value, option)
         for key, value in shared.items()
         if (option := options[command].get(_flag(key)))
     }
+
+
+def _as_typed(value: Any, option: click.Option) -> Any:
+    """A value as it would be typed after its flag, so that the flag's own checks apply."""
+    items = [str(item) for item in (value if isinstance(value, list) else [value])]
+    return items if option.multiple else ",".join(items) or None
 
 
 def _flag(key: str) -> str:

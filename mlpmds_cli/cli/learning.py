@@ -73,7 +73,7 @@ training = bundle(
         "--optimizer",
         settings.OPTIMIZERS,
         TrainSettings.optimizer,
-        "auto is Levenberg-Marquardt (lm) for a small network, else Adam.",
+        "auto is Levenberg-Marquardt (lm) for places and a small network, else Adam.",
     ),
     _choice(
         "--inputs",

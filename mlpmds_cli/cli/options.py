@@ -13,7 +13,7 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 class ListOf(click.ParamType):
-    """Values joined by commas on the command line, or a list in a config file."""
+    """Values joined by commas."""
 
     name = "list"
 
@@ -21,7 +21,7 @@ class ListOf(click.ParamType):
         self.item = item
 
     def convert(self, value: Any, param: Any, ctx: Any) -> tuple[Any, ...]:
-        items = value if isinstance(value, list | tuple) else str(value).split(",")
+        items = value if isinstance(value, tuple) else value.split(",")
         return tuple(self.item.convert(str(item).strip(), param, ctx) for item in items)
 
 

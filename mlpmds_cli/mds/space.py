@@ -70,7 +70,8 @@ class Points:
 
     def distances(self, rows: slice | Ints, columns: slice | Ints, dtype: type) -> Floats:
         """The (rows, columns) block of the distance matrix."""
-        first, second = self.vectors[:, rows].astype(dtype), self.vectors[:, columns].astype(dtype)
+        first: Floats = np.ascontiguousarray(self.vectors[:, rows], dtype)
+        second: Floats = np.ascontiguousarray(self.vectors[:, columns], dtype)
         return self.between(first[:, :, None], second[:, None, :])
 
     def between(self, first: Floats, second: Floats) -> Floats:

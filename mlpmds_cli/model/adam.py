@@ -24,7 +24,7 @@ def fit_adam(
     mean = outputs.mean(axis=1, keepdims=True)
     spread = float(np.std(outputs - mean)) or 1.0
     regressor = MLPRegressor(
-        settings.layers or (64, 64),
+        hidden_layer_sizes=settings.layers or (64, 64),
         activation=empty.activation,
         learning_rate_init=settings.learning_rate,
         max_iter=settings.epochs,

@@ -84,7 +84,7 @@ class Region:
     def _interpolate(self, plane: Floats) -> tuple[Floats, Floats]:
         last = np.array(self.values.shape)[::-1, None] - 1
         steps = np.clip((plane - self.corner) / self.cell, 0, last)
-        columns, rows = nodes = np.minimum(steps.astype(np.intp), last - 1)
+        columns, rows = nodes = steps.astype(np.intp).clip(0, last - 1)
         across, up = steps - nodes
         low, high = self.values[rows, columns], self.values[rows + 1, columns]
         low_rise = self.values[rows, columns + 1] - low

@@ -109,7 +109,7 @@ def unfold(model: Model, network: Network, lessons: Lessons) -> Network:
         gain = least - loss
         if gain > 0:
             best, least = network, loss
-        if loss - goal < 3 * lessons.targets.enough or gain < lessons.targets.enough / 2:
+        if loss - goal < 2 * lessons.targets.enough or gain < lessons.targets.enough / 3:
             break
     if least == np.inf:
         # The base has no fold, so a correction that is small enough has none either.

@@ -18,8 +18,9 @@ from mlpmds_cli.model.network import Network
 
 log = logging.getLogger(__name__)
 
-# A step's cost grows with the square of the weights; past this Adam is the better way.
-MOST_WEIGHTS = 2000
+# A step's cost grows with the square of the weights. A layer stops growing at the first; past the
+# second a fit would take minutes.
+_QUICK_WEIGHTS, MOST_WEIGHTS = 500, 2000
 _FIRST_UNITS, _MORE_UNITS, _MOST_UNITS = 16, 8, 64
 _CANDIDATES = 160
 _STEPS_A_ROUND, _LAST_STEPS = 4, 40
@@ -27,8 +28,9 @@ _STEPS_A_ROUND, _LAST_STEPS = 4, 40
 
 def grow(empty: Network, targets: Targets, random: np.random.Generator) -> Network:
     """One hidden layer, as narrow as will do. `empty` has that layer with no units yet."""
-    most = min(_MOST_UNITS, MOST_WEIGHTS // (len(targets.inputs) + 1 + len(targets.outputs)))
-    network, units = empty, min(_FIRST_UNITS, most)
+    weights_a_unit = len(targets.inputs) + 1 + len(targets.outputs)
+    most = np.clip(_QUICK_WEIGHTS // weights_a_unit, _FIRST_UNITS, _MOST_UNITS)
+    network, units = empty, _FIRST_UNITS
     while units > 0:
         network = _widened(network, targets, units, random)
         network, cost = descend(network, targets, _STEPS_A_ROUND)
@@ -36,7 +38,7 @@ def grow(empty: Network, targets: Targets, random: np.random.Generator) -> Netwo
             "Network of %d units: cost %.3g of enough", _width(network), cost / targets.enough
         )
         units = min(_MORE_UNITS, most - _width(network)) * (cost > targets.enough)
-    return descend(network, replace(targets, enough=3 * targets.enough), _LAST_STEPS)[0]
+    return descend(network, replace(targets, enough=2 * targets.enough), _LAST_STEPS)[0]
 
 
 def fit_layers(

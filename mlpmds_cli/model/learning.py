@@ -37,6 +37,8 @@ def learn(
 ) -> tuple[Model, Ints]:
     """A model of a sample's (dim, m) positions, and the indices of the points it was not shown."""
     mds = resolve_metric(mds, not features)
+    # The layout in memory decides the order of sums, and so the last bits of the model.
+    sample, positions = Sample(*map(np.ascontiguousarray, sample)), np.ascontiguousarray(positions)
     if not features and (mds.metric != "euclidean" or len(sample.coordinates) == 2):
         sample, altitude = sample._replace(coordinates=sample.coordinates[:2]), None
     order = np.random.default_rng(seed).permutation(len(sample.weights))

@@ -18,7 +18,7 @@ _SUPPORT = 300
 # The share of the weight that is spread evenly over all points, support points too.
 _EVEN_SHARE = 0.03
 # A fit may stop once its misses add this share to the objective: half as much to the RMS error.
-_ENOUGH = 4e-4
+_ENOUGH = 7e-4
 
 
 class Lessons:
@@ -53,7 +53,7 @@ class Lessons:
         self._weights = self.shares + _EVEN_SHARE / len(self.shares) * loss / (loss + slack)
         roots = self._roots(strain)
         # Large output weights cancel, and magnify float32's rounding when points are projected.
-        ridge = _ENOUGH * loss / (3 * width) ** 2 + 1e-12 * np.sum(roots**2)
+        ridge = _ENOUGH * loss / (1.2 * width) ** 2 + 1e-12 * np.sum(roots**2)
         inputs = base.network_inputs(plane, coordinates)
         outputs = corrections if base.inputs == "base" else positions
         self.targets = Targets(inputs, outputs, roots, _ENOUGH * loss, ridge)

@@ -9,6 +9,8 @@ from mlpmds_cli.arrays import Floats
 from mlpmds_cli.model.network import Network
 
 _TRIALS = 8
+# After this many steps, one that gains less than this share of the cost is the last.
+_PATIENCE, _LEAST_GAIN = 8, 0.005
 
 
 class Term(Protocol):
@@ -36,6 +38,9 @@ class Targets:
     def weigh(self, misses: Floats) -> Floats:
         return np.einsum("abn,bn->an", self.roots, misses).ravel()
 
+    def decay(self, network: Network) -> float:
+        return self.ridge * float(np.sum(network.layers[-1] ** 2))
+
     def residuals(self, network: Network) -> Floats:
         return self.weigh(network.signals(self.inputs)[-1] - self.outputs)
 
@@ -59,16 +64,16 @@ class Targets:
 def descend(
     network: Network, targets: Targets, steps: int, penalty: Term | None = None
 ) -> tuple[Network, float]:
-    """The network after at most `steps` steps, and its cost."""
+    """The network after at most `steps` steps, and the summed squares of its residuals."""
     terms: list[Term] = [targets] if penalty is None else [targets, penalty]
 
     def cost_of(candidate: Network) -> float:
         squares = sum(np.sum(term.residuals(candidate) ** 2) for term in terms)
-        return float(squares + targets.ridge * np.sum(candidate.layers[-1] ** 2))
+        return float(squares + targets.decay(candidate))
 
     cost, damping = cost_of(network), 1e-5 if penalty is None else 1e-3
-    for _ in range(steps):
-        if cost <= targets.enough:
+    for step in range(steps):
+        if cost - targets.decay(network) <= targets.enough:
             break
         normal, gradient, scales = _normal_equations(network, terms, targets.ridge)
         for _ in range(_TRIALS):
@@ -76,12 +81,15 @@ def descend(
             if penalty is None:
                 tried = targets.with_best_outputs(tried)
             if (new_cost := cost_of(tried)) < cost:
-                network, cost, damping = tried, new_cost, damping / 5
                 break
             damping *= 5
         else:
             break
-    return network, cost
+        gain = cost - new_cost
+        network, cost, damping = tried, new_cost, damping / 5
+        if step >= _PATIENCE and gain < _LEAST_GAIN * cost:
+            break
+    return network, cost - targets.decay(network)
 
 
 def _normal_equations(

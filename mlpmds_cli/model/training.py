@@ -66,7 +66,7 @@ def train(
     base = replace(base, inputs=settings.inputs, seed=seed)
     plane = base.chart.forward(sample.coordinates)
     inputs = base.network_inputs(plane, sample.coordinates)
-    if _uses_adam(settings, len(inputs), base.dim):
+    if _uses_adam(settings, len(inputs), base):
         known = (base.linear @ plane + base.offset) * (settings.inputs == "base")
         network = fit_adam(inputs, positions - known, sample.weights, settings, seed)
         return replace(base, network=network)
@@ -91,12 +91,15 @@ def _stand_ins(sample: Sample, metric: str, on_earth: bool, size: int) -> tuple[
     return Problem.of(sample.coordinates, shares, metric, on_earth).stand_ins(size)
 
 
-def _uses_adam(settings: TrainSettings, inputs: int, dim: int) -> bool:
-    sizes = [inputs, *(settings.layers or [16]), dim]
+def _uses_adam(settings: TrainSettings, inputs: int, base: Model) -> bool:
+    sizes = [inputs, *(settings.layers or [16]), base.dim]
     weights = sum((before + 1) * after for before, after in pairwise(sizes))
     if settings.optimizer == "lm" and weights > MOST_WEIGHTS:
         raise MlpmdsError(
             f"--optimizer lm fits at most {MOST_WEIGHTS:,} weights, and these layers have "
             f"{weights:,}; use --optimizer adam"
         )
-    return settings.optimizer == "adam" or weights > MOST_WEIGHTS
+    if settings.optimizer != "auto":
+        return settings.optimizer == "adam"
+    # A layout of features is rough, and a close fit of it is no truer for new rows.
+    return weights > MOST_WEIGHTS or (bool(base.features) and settings.activation != "isru")

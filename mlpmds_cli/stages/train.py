@@ -76,8 +76,6 @@ def fit(
 ) -> tuple[Model, dict[str, Any]]:
     """A model and its summary. `settings` are those of the stages before, by their names."""
     scaling = MdsSettings(**settings["mds"])
-    # The layout in memory decides the order of sums, and so the last bits of the model.
-    sample, positions = Sample(*map(np.ascontiguousarray, sample)), np.ascontiguousarray(positions)
     model, held_out = learn(
         sample, positions, scaling, training, seed, columns.features, columns.alt_column
     )

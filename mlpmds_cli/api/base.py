@@ -1,0 +1,169 @@
+"""What every estimator does with its model once it has one."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from threadpoolctl import ThreadpoolController
+
+from mlpmds_cli.api.inputs import ORDERS, check_degrees, read_places
+from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.files import PathLike
+from mlpmds_cli.io.models import load_model, save_model
+from mlpmds_cli.model.distortion import tissot
+from mlpmds_cli.model.inverse import Inverse
+from mlpmds_cli.model.projection import Model
+from mlpmds_cli.stages.additions import map_columns
+from mlpmds_cli.threads import ordered_map
+
+_TASK_ROWS = 1 << 17
+Batch = tuple[Floats, Floats | None]
+
+
+@cache
+def _pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+class MapEstimator(TransformerMixin, BaseEstimator):
+    """A transformer whose fitted state is `model_`. Subclasses say how to learn it."""
+
+    order: str | None
+    include_zero: bool
+    n_jobs: int | None
+
+    def _learn(self, batches: Callable[[], Iterator[Batch]], features: tuple[str, ...]) -> Model:
+        """A model of the rows in `batches()`, each (P, n) coordinates and any weights."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the map of the rows of `X`. `sample_weight` says whose distances matter."""
+        coordinates = self._coordinates(X, fitting=True)
+        usable = ~np.isnan(coordinates).any(axis=0)
+        features: tuple[str, ...] = ()
+        if self.order == "features":
+            numbered = [f"x{index}" for index in range(len(coordinates))]
+            features = tuple(getattr(self, "feature_names_in_", numbered))
+        else:
+            check_degrees(coordinates)
+            usable &= self.include_zero | coordinates.any(axis=0)
+        if not usable.any():
+            raise MlpmdsError("X has no point to learn from")
+        weights = None if sample_weight is None else _checked_weights(sample_weight, len(usable))
+
+        def batches() -> Iterator[Batch]:
+            for rows in np.array_split(np.flatnonzero(usable), 1 + usable.sum() // _TASK_ROWS):
+                yield coordinates[:, rows], None if weights is None else weights[rows]
+
+        # With more BLAS threads than one, the model would depend on the number of cores.
+        with _pools().limit(limits=1):
+            self.model_ = self._learn(batches, features)
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        """Positions, (n, dim), in metres for places. A row with a NaN gets NaN."""
+        return self._project(X)[0].T
+
+    def in_domain(self, X: Any) -> Bools:
+        """Whether each row is where the model was trained."""
+        return self._project(X)[1]
+
+    def inverse_transform(self, X: Any) -> Floats:
+        """Degrees, (n, 2), in the order that `fit` was given; NaN for a position off the map."""
+        check_is_fitted(self)
+        positions = check_array(X, dtype=np.float64, ensure_all_finite=False).T
+        inverse = Inverse(self.model_)
+        if len(positions) != 2:
+            raise MlpmdsError(f"positions have two columns, x and y; these have {len(positions)}")
+        coordinates, _ = self._in_parallel(lambda block, _: inverse(block), positions, 2)
+        lon_first = getattr(self, "_lon_first", self.order == "lonlat")
+        if not hasattr(self, "_lon_first") and self.order is None:
+            raise MlpmdsError('say which column comes first: load with order="latlon" or "lonlat"')
+        return (coordinates[::-1] if lon_first else coordinates).T
+
+    def distortion(self, X: Any) -> dict[str, Floats]:
+        """Tissot's measures at each row, under the names that `project --distortion` uses."""
+        coordinates = self._coordinates(X, fitting=False)
+        self.model_.require_earth_map("distortion")
+        check_degrees(coordinates)
+        return tissot(self.model_, coordinates)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """map_x, map_y and map_z, as far as the map has them."""
+        check_is_fitted(self)
+        return np.array(map_columns(self.model_.dim), dtype=object)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model file that the commands read."""
+        check_is_fitted(self)
+        save_model(path, self.model_)
+
+    @classmethod
+    def load(cls, path: PathLike, order: str | None = None) -> Self:
+        """A fitted estimator from any model file. `order` is that of the arrays it will get."""
+        model, estimator = load_model(path), cls()
+        recorded = {key: value for stage in model.settings.values() for key, value in stage.items()}
+        recorded |= {"order": "features" if model.features else order, "random_state": model.seed}
+        estimator.set_params(
+            **{key: recorded[key] for key in estimator.get_params() & recorded.keys()}
+        )
+        estimator.model_ = model
+        if model.features:
+            estimator.n_features_in_ = len(model.features)
+            if model.features != tuple(f"x{index}" for index in range(len(model.features))):
+                estimator.feature_names_in_ = np.array(model.features, dtype=object)
+        return estimator
+
+    def _coordinates(self, X: Any, fitting: bool) -> Floats:
+        if not fitting:
+            check_is_fitted(self)
+        if self.order is not None and self.order not in ORDERS:
+            raise MlpmdsError(f"order is {self.order!r}; it must be one of {', '.join(ORDERS)}")
+        if self.order == "features":
+            return validate_data(self, X, reset=fitting, dtype=np.float64).T
+        places = read_places(X, self.order)
+        if fitting:
+            self._lon_first, self.n_features_in_ = places.lon_first, np.shape(X)[1]
+        return places.coordinates
+
+    def _project(self, X: Any) -> tuple[Floats, Bools]:
+        coordinates = self._coordinates(X, fitting=False)
+
+        def project(block: Floats, first_row: int) -> tuple[Floats, Bools]:
+            if not self.model_.features:
+                check_degrees(block, first_row)
+            return self.model_.project(block)
+
+        return self._in_parallel(project, coordinates, self.model_.dim)
+
+    def _in_parallel(
+        self, function: Callable[[Floats, int], tuple[Floats, Bools]], points: Floats, dim: int
+    ) -> tuple[Floats, Bools]:
+        count = points.shape[1]
+        results, inside = np.empty((dim, count)), np.empty(count, bool)
+
+        def task(start: int) -> None:
+            rows = slice(start, start + _TASK_ROWS)
+            results[:, rows], inside[rows] = function(np.ascontiguousarray(points[:, rows]), start)
+
+        starts = range(0, count, _TASK_ROWS)
+        with _pools().limit(limits=1):
+            list(ordered_map(task, starts, self._jobs if len(starts) > 1 else 1))
+        return results, inside
+
+    @property
+    def _jobs(self) -> int | None:
+        return self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
+
+
+def _checked_weights(sample_weight: Any, rows: int) -> Floats:
+    weights = check_array(
+        sample_weight, dtype=np.float64, ensure_2d=False, ensure_non_negative=True
+    )
+    if weights.shape != (rows,):
+        raise MlpmdsError(f"sample_weight has shape {weights.shape}, and X has {rows} rows")
+    return weights

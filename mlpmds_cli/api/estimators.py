@@ -1,0 +1,83 @@
+"""MLP-MDS and Landmark MDS as scikit-learn transformers."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+from mlpmds_cli.api.base import Batch, MapEstimator
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.mds.embed import embed_points
+from mlpmds_cli.model.learning import learn, resolve_metric
+from mlpmds_cli.model.projection import Model
+from mlpmds_cli.sampling.samplers import make_sampler, weighted
+from mlpmds_cli.settings import CHOICES, DEFAULT_SEED, MdsSettings, SampleSettings, TrainSettings
+from mlpmds_cli.threads import ordered_map
+
+
+class MLPMDS(MapEstimator):
+    """The flat map on which some places have the truest distances, as a transformer.
+
+    A data frame's latitude and longitude are found by their names. For an array, `order` must say
+    "latlon" or "lonlat"; "features" maps any numeric columns by Euclidean distance. The other
+    parameters are the options of `mlpmds run`, with `random_state` for `--seed` and `n_jobs` for
+    `--jobs`.
+
+    >>> places = [[37.98, 23.73], [40.64, 22.94], [35.34, 25.13]]
+    >>> MLPMDS(order="latlon").fit_transform(places).shape
+    (3, 2)
+    """
+
+    def __init__(
+        self,
+        order: str | None = None,
+        *,
+        size: int = SampleSettings.size,
+        method: str = SampleSettings.method,
+        weights: bool = SampleSettings.weights,
+        metric: str | None = MdsSettings.metric,
+        objective: str = MdsSettings.objective,
+        solver: str = MdsSettings.solver,
+        dim: int = MdsSettings.dim,
+        layers: tuple[int, ...] = TrainSettings.layers,
+        activation: str | None = TrainSettings.activation,
+        optimizer: str = TrainSettings.optimizer,
+        inputs: str = TrainSettings.inputs,
+        epochs: int = TrainSettings.epochs,
+        learning_rate: float = TrainSettings.learning_rate,
+        include_zero: bool = False,
+        random_state: int | None = DEFAULT_SEED,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.order, self.include_zero = order, include_zero
+        self.size, self.method, self.weights = size, method, weights
+        self.metric, self.objective, self.solver, self.dim = metric, objective, solver, dim
+        self.layers, self.activation, self.optimizer = layers, activation, optimizer
+        self.inputs, self.epochs, self.learning_rate = inputs, epochs, learning_rate
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    def _learn(self, batches: Callable[[], Iterator[Batch]], features: tuple[str, ...]) -> Model:
+        sampling, training = _settings(self, SampleSettings), _settings(self, TrainSettings)
+        scaling = resolve_metric(_settings(self, MdsSettings), not features)
+        seed = self.random_state or DEFAULT_SEED
+        sampler = make_sampler(sampling, not features, seed)
+        reduced = ordered_map(lambda batch: sampler.reduce(*batch), batches(), self._jobs)
+        sample = weighted(sampler.finish(reduced), sampling).sample
+        embedding = embed_points(
+            sample.coordinates, sample.weights, scaling, not features, seed, self._jobs
+        )
+        self.stress_ = embedding.stress
+        model, _ = learn(sample, embedding.positions, scaling, training, seed, features)
+        return replace(model, settings={"sample": asdict(sampling)} | model.settings)
+
+
+def _settings(estimator: MapEstimator, kind: Any) -> Any:
+    """The estimator's parameters that belong to one of the settings classes, checked."""
+    parameters = estimator.get_params()
+    chosen = {each.name: parameters[each.name] for each in fields(kind) if each.name in parameters}
+    for name, value in chosen.items():
+        if name in CHOICES and value not in (*CHOICES[name], getattr(kind, name)):
+            options = ", ".join(map(str, CHOICES[name]))
+            raise MlpmdsError(f"{name} is {value!r}; it must be one of {options}")
+        if name in ("size", "epochs", "learning_rate") and not value > 0:
+            raise MlpmdsError(f"{name} is {value!r}; it must be above zero")
+    return kind(**chosen)
