@@ -70,3 +70,25 @@ def region(name: str) -> Path:
         "greece": country == "GR",
     }[name]
     return cached(f"{name}.parquet", lambda path: pq.write_table(places.filter(keep), path))
+
+
+def even_globe(rows: int, seed: int = 0) -> Path:
+    """Generated points, uniform over the sphere."""
+
+    def write(path: Path) -> None:
+        heights, turns = np.random.default_rng(seed).uniform(-1, 1, (2, rows))
+        table = pa.table({"latitude": np.degrees(np.arcsin(heights)), "longitude": 180 * turns})
+        pq.write_table(table, path)
+
+    return cached(f"globe-{rows}-{seed}.parquet", write)
+
+
+def some_places(rows: int) -> Path:
+    """So many of the real places, drawn at random."""
+
+    def write(path: Path) -> None:
+        places = pq.read_table(PLACES)
+        chosen = np.random.default_rng(0).choice(len(places), rows, replace=False)
+        pq.write_table(places.take(chosen), path)
+
+    return cached(f"places-{rows}.parquet", write)
