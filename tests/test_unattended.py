@@ -77,6 +77,14 @@ def test_a_write_that_fails_keeps_the_old_output(mlpmds, model, tmp_path):
     assert sorted(tmp_path.iterdir()) == [output, points]
 
 
+def test_a_redirection_cannot_feed_an_input_its_own_map(model, tmp_path):
+    points = tmp_path / "points.csv"
+    points.write_text("lat,lon\n38,23\n")
+    with points.open("a") as appending:
+        assert start("project", points, "--model", model, "-o", "-", stdout=appending).wait() == 1
+    assert points.read_text() == "lat,lon\n38,23\n"
+
+
 def test_the_gate_and_silence_in_an_empty_environment(mlpmds, model, tmp_path):
     (tmp_path / "new.csv").write_text("lat,lon\n37.98,23.73\n,\n59.9,10.7\n")
     command = ["project", tmp_path / "new.csv", "--model", model, "-o", tmp_path / "map.csv", "-q"]

@@ -4,6 +4,7 @@ import atexit
 import functools
 import os
 import shutil
+import stat
 import sys
 import zipfile
 import zlib
@@ -130,8 +131,8 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
     for output in outputs:
         if output is None:
             continue
-        identity = _identity(output) if str(output) != "-" else "-"
-        if identity in read and not is_pipe(output):
+        identity = _identity(output, stream=1)
+        if identity in read and identity != "-" and not Path(output).is_char_device():
             raise MlpmdsError(f"{output} is also an input; give the output another name")
         if identity in written:
             raise MlpmdsError(f"two outputs would both go to {output}; give each its own name")
@@ -140,14 +141,14 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
             _check_writable(output, target)
 
 
-def _identity(path: PathLike) -> object:
-    """A value that is equal for all names of one file."""
-    with suppress(OSError, ValueError):
-        local = local_path(path)
-        status = os.fstat(0) if str(path) == "-" else local and local.stat()
-        if status:
+def _identity(path: PathLike, stream: int = 0) -> object:
+    """A value that is equal for all names of one file. `-` may be redirected to a file."""
+    local = None if str(path) == "-" else local_path(path)
+    with suppress(OSError):
+        status = os.fstat(stream) if str(path) == "-" else local and local.stat()
+        if status and stat.S_ISREG(status.st_mode):
             return status.st_dev, status.st_ino
-    return local_path(path) or str(path)
+    return local or str(path)
 
 
 def _check_writable(output: PathLike, target: Path) -> None:

@@ -133,13 +133,12 @@ class Part:
     file: PointFile
     span: range
 
-    def loaders(self, carry: pa.Schema | None = None, apart: bool = False) -> Iterator[Loader]:
+    def loaders(self, carry: pa.Schema | None = None) -> Iterator[Loader]:
         """A function for each batch, which any thread may call.
 
-        Batches hold the columns of `carry`, though texts may be left in a dictionary. `apart`
-        keeps each batch within one Parquet row group.
+        Batches hold the columns of `carry`, though texts may be left in a dictionary.
         """
-        for piece in self.file.reader.pieces(self.file.columns_to_read(carry), self.span, apart):
+        for piece in self.file.reader.pieces(self.file.columns_to_read(carry), self.span):
             yield functools.partial(self.file.batch, piece, carry)
 
 

@@ -70,8 +70,8 @@ class ParquetReader:
             raise MlpmdsError(f"{self.path} changed while it was being read; run again")
         return file
 
-    def pieces(self, names: Sequence[str], span: range, apart: bool = False) -> Iterator[Piece]:
-        """These columns of some row groups; `apart` lets no piece reach over two groups.
+    def pieces(self, names: Sequence[str], span: range) -> Iterator[Piece]:
+        """These columns of some row groups.
 
         Texts that the file holds in a small dictionary stay so: they cost far less to carry.
         """
@@ -79,7 +79,9 @@ class ParquetReader:
         with reading(self.path), self.open() as file:
             metadata = pq.ParquetFile(file).metadata
             texts = {name for name in names if is_text(self.schema.field(name).type)}
-            coded = _in_small_dictionaries(metadata, span, texts)
+            # Each row group has its own dictionaries, and a batch ends where they change.
+            long_groups = sum(self.group_rows[index] for index in span) > len(span) * PIECE_ROWS / 2
+            coded = _in_small_dictionaries(metadata, span, texts) if texts and long_groups else []
             # Buffering ahead would hold a whole row group, however large.
             parquet = pq.ParquetFile(
                 file,
@@ -89,10 +91,9 @@ class ParquetReader:
                 buffer_size=1 << 16,
             )
             rows = _rows_at_a_time(metadata, span, set(names))
-            for groups in [[index] for index in span] if apart else [list(span)]:
-                for batch in parquet.iter_batches(rows, groups, names, use_threads=False):
-                    yield _loaded(pa.Table.from_batches([batch]), row)
-                    row += len(batch)
+            for batch in parquet.iter_batches(rows, list(span), names, use_threads=False):
+                yield _loaded(pa.Table.from_batches([batch]), row)
+                row += len(batch)
 
 
 def _chunks(metadata: pq.FileMetaData, groups: Iterable[int]) -> Iterator[pq.ColumnChunkMetaData]:
@@ -102,7 +103,7 @@ def _chunks(metadata: pq.FileMetaData, groups: Iterable[int]) -> Iterator[pq.Col
 
 def _in_small_dictionaries(metadata: pq.FileMetaData, span: range, names: set[str]) -> list[str]:
     coded = set(names)
-    for chunk in _chunks(metadata, span if names else []):
+    for chunk in _chunks(metadata, span):
         start = chunk.dictionary_page_offset
         small = start and chunk.data_page_offset - start < _SMALL_DICTIONARY_BYTES
         if not small or any(encoding.startswith("DELTA") for encoding in chunk.encodings):
@@ -134,7 +135,7 @@ class TextReader(TextFile):
     def spans(self) -> Iterator[range]:
         yield range(1)
 
-    def pieces(self, names: Sequence[str], span: range, apart: bool = False) -> Iterator[Piece]:
+    def pieces(self, names: Sequence[str], span: range) -> Iterator[Piece]:
         for block in self.blocks(1 if self.eager else BLOCK_BYTES):
             place = functools.partial(self._place, block)
             yield Piece(functools.partial(self.parse, block, names), place)
@@ -153,7 +154,7 @@ class NpzReader:
         for start in range(0, len(self.table), PART_ROWS):
             yield range(start, min(start + PART_ROWS, len(self.table)))
 
-    def pieces(self, names: Sequence[str], span: range, apart: bool = False) -> Iterator[Piece]:
+    def pieces(self, names: Sequence[str], span: range) -> Iterator[Piece]:
         for start in span[::PIECE_ROWS]:
             yield _loaded(self.table.select(names).slice(start, PIECE_ROWS), start)
 

@@ -102,27 +102,27 @@ class Splicer:
         self._position += size
         return moved
 
-    def finish(self, template: Stored, columns: Sequence[Stored] = ()) -> None:
-        """Write the footer: the template's, with the columns of `columns` if there are any."""
-        footer = template.footer | (_joined_schema(columns) if columns else {})
+    def finish(self, template: Struct, columns: Sequence[Struct] = ()) -> None:
+        """End with the template footer, given the columns of these footers if there are any."""
+        footer = template | (_joined_schema(columns) if columns else {})
         footer[_FILE_ROWS] = I64, self._rows
         footer[_ROW_GROUPS] = _list(self._row_groups)
         encoded = thrift.encode(footer)
         self._file.write(encoded + len(encoded).to_bytes(4, "little") + PARQUET_MARK)
 
 
-def _joined_schema(files: Sequence[Stored]) -> Struct:
-    schemas = [_items(file.footer, _SCHEMA) for file in files]
+def _joined_schema(footers: Sequence[Struct]) -> Struct:
+    schemas = [_items(footer, _SCHEMA) for footer in footers]
     children = sum(schema[0][_CHILDREN][1] for schema in schemas)
     elements = [element for schema in schemas for element in schema[1:]]
     joined = {_SCHEMA: _list([schemas[0][0] | {_CHILDREN: (I32, children)}, *elements])}
     orders: list[Struct] = []
-    for file, schema in zip(files, schemas, strict=True):
+    for footer, schema in zip(footers, schemas, strict=True):
         leaves = sum(not element.get(_CHILDREN, (I32, 0))[1] for element in schema)
-        known = _COLUMN_ORDERS in file.footer
-        orders += _items(file.footer, _COLUMN_ORDERS) if known else [_TYPE_ORDER] * leaves
+        known = _COLUMN_ORDERS in footer
+        orders += _items(footer, _COLUMN_ORDERS) if known else [_TYPE_ORDER] * leaves
     joined[_COLUMN_ORDERS] = _list(orders)
     # Readers go by the writer's name to allow for its known faults.
-    if _CREATED_BY in files[0].footer:
-        joined[_CREATED_BY] = files[0].footer[_CREATED_BY]
+    if _CREATED_BY in footers[0]:
+        joined[_CREATED_BY] = footers[0][_CREATED_BY]
     return joined

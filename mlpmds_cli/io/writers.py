@@ -20,6 +20,7 @@ from mlpmds_cli.io.columns import is_number, is_text, text_column, to_numpy, who
 from mlpmds_cli.io.files import PathLike, atomic_output, open_input
 from mlpmds_cli.io.splice import Splicer, Stored
 from mlpmds_cli.io.text import concatenate
+from mlpmds_cli.io.thrift import Struct
 
 FORMATS = {
     ".parquet": "parquet",
@@ -97,8 +98,8 @@ class ParquetWriter:
     def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
         self.splicer = Splicer(file)
         self.schema = schema
-        # The files whose columns each row group joins, where it is not written from one table.
-        self.joined: list[Stored] = []
+        # The footers of the files whose stored columns make up each row group, if any do.
+        self.joined: list[Struct] = []
 
     def encode(self, table: pa.Table) -> Any:
         return encode_parquet(table.replace_schema_metadata())
@@ -108,18 +109,19 @@ class ParquetWriter:
 
     def append_beside(self, stored: Stored, group: int, table: pa.Table) -> None:
         """Add a row group of another file as it is stored, with this table's columns after it."""
-        self.joined = [stored, self.encode(table)]
-        self.splicer.append_joined([(stored, group), (self.joined[1], 0)])
+        added = self.encode(table)
+        self.splicer.append_joined([(stored, group), (added, 0)])
+        self.joined = [stored.footer, added.footer]
 
     def append_file(self, path: str) -> None:
         """Add the rows of a file that a writer like this one wrote."""
         with open_input(path) as file:
             stored = Stored(file)
             self.splicer.append(stored)
-            self.joined = [stored] if stored.row_groups else self.joined
+            self.joined = [stored.footer] if stored.row_groups else self.joined
 
     def finish(self) -> None:
-        self.splicer.finish(encode_parquet(concatenate([], self.schema)), self.joined)
+        self.splicer.finish(encode_parquet(concatenate([], self.schema)).footer, self.joined)
 
 
 class TextWriter:

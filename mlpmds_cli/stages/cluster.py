@@ -2,6 +2,7 @@
 
 import functools
 import importlib.metadata
+import logging
 import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +10,8 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from mlpmds_cli.errors import MlpmdsError
+
+logger = logging.getLogger(__name__)
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -82,6 +85,10 @@ def _connect(scheduler: str) -> Iterator[Any]:
         import distributed
     except ImportError as error:
         raise MlpmdsError("--scheduler needs Dask: pip install 'mlpmds[cluster]'") from error
+    if not logger.isEnabledFor(logging.DEBUG):
+        # Dask logs pages of tracebacks for the faults that this module reports in one line.
+        for name in ("distributed", "distributed.client", "tornado", "asyncio"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(scheduler, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:

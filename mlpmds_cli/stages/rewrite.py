@@ -20,7 +20,7 @@ from mlpmds_cli.threads import ordered_map
 
 # The new columns of a copied row group are held whole, and each chunk costs some Python.
 _LONGEST_COPIED_GROUP = 1 << 21
-_FEWEST_ROWS_A_GROUP = 4096
+_FEWEST_ROWS_A_GROUP = 8192
 _FEW_GROUPS = 64
 _MOST_CHUNKS_A_FILE = 50_000
 
@@ -66,7 +66,7 @@ class Rewrite:
             table = pa.Table.from_arrays([*batch.table.columns, *columns], schema=schema)
             return table if copying else writer.encode(table), Totals(batch.counts, placed, outside)
 
-        loaders = (loader for part in parts for loader in part.loaders(carry, apart=copying))
+        loaders = (loader for part in parts for loader in part.loaders(carry))
         results = ordered_map(extend, loaders, jobs)
         if copying and isinstance(writer, ParquetWriter):
             yield from _join_to_stored(writer, parts, results, jobs)
@@ -92,15 +92,17 @@ def _join_to_stored(
     # Writing a group takes so long that the threads would run out of batches meanwhile.
     with ThreadPoolExecutor(1) as aside:
         writing = aside.submit(lambda: None)
+        held: list[pa.Table] = []
         for stored, group in _stored_groups(parts):
-            tables, missing = [], stored.rows_in(group)
-            while missing > 0:
+            rows = stored.rows_in(group)
+            while sum(map(len, held)) < rows:
                 table, totals = next(results)
-                tables.append(table)
-                missing -= len(table)
+                held.append(table)
                 yield totals
+            table = pa.concat_tables(held)
+            held = [table.slice(rows)]
             writing.result()
-            writing = aside.submit(writer.append_beside, stored, group, pa.concat_tables(tables))
+            writing = aside.submit(writer.append_beside, stored, group, table.slice(0, rows))
             if jobs == 1:
                 writing.result()
         writing.result()
