@@ -1,18 +1,21 @@
-"""Landmark MDS (de Silva and Tenenbaum): classical MDS of a few points, triangulation of the rest."""
+"""Landmark MDS (de Silva and Tenenbaum): classical MDS of a few points, which place the rest."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.earth.coordinates import cartesian, normals, reduced_vectors
 from mlpmds_cli.mds import pairs
 from mlpmds_cli.mds.classical import classical_layout
+from mlpmds_cli.mds.orientation import principal_frame
 from mlpmds_cli.mds.space import Points, row_blocks, squared_lengths
 
 # Under both, NumPy is done long before numba has loaded. More rows are a block of a long table.
 _MOST_PLAIN_PAIRS, _MOST_PLAIN_ROWS = 2**21, 8000
+# Triangulation divides by an eigenvalue's root. One below this share of the first is rounding.
+_NEGLIGIBLE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,10 @@ def fit_landmarks(
 
     An axis without a positive eigenvalue places every point at zero.
     """
-    space, count = _space_of(coordinates, metric, on_earth), coordinates.shape[1]
-    positions, eigenvalues = classical_layout(space, np.full(count, 1 / count), dim, jobs)
+    space = _space_of(coordinates, metric, on_earth)
+    positions = _classical_positions(space, dim, jobs)
+    eigenvalues = squared_lengths(positions.T)
+    eigenvalues *= eigenvalues > _NEGLIGIBLE * eigenvalues[0]
     factors = -0.5 * positions / np.where(eigenvalues > 0, eigenvalues, np.inf)[:, None]
     factors -= factors.mean(axis=1, keepdims=True)
     offset = -_square_sums(space, factors, space.vectors).mean(axis=1, keepdims=True)
@@ -68,6 +73,18 @@ def _space_of(coordinates: Floats, metric: str, on_earth: bool) -> Points:
     return Points.on_earth(coordinates, metric) if on_earth else Points.in_space(coordinates)
 
 
+def _classical_positions(space: Points, dim: int, jobs: int | None) -> Floats:
+    """Classical MDS, (dim, k). For Euclidean distances it is the principal components."""
+    shares = np.full(len(space), 1 / len(space))
+    if space.metric == pairs.EUCLIDEAN:
+        linear, offset = principal_frame(shares, space.vectors)
+        positions = linear[:dim] @ space.vectors + offset[:dim]
+        return np.pad(positions, ((0, dim - len(positions)), (0, 0)))
+    if len(space) ** 2 > _MOST_PLAIN_PAIRS:
+        space = _CompiledPoints(**vars(space))
+    return classical_layout(space, shares, dim, jobs)[0]
+
+
 def _square_sums(space: Points, factors: Floats, vectors: Floats) -> Floats:
     """(dim, k) `factors` times the squared distances from a space's k points to (P, n) vectors."""
     if space.metric == pairs.EUCLIDEAN:
@@ -75,14 +92,27 @@ def _square_sums(space: Points, factors: Floats, vectors: Floats) -> Floats:
         constant = factors @ squared_lengths(space.vectors)
         return constant[:, None] - 2 * (factors @ space.vectors.T) @ vectors
     count = vectors.shape[1]
+    compiled = count > _MOST_PLAIN_ROWS or count * len(space) > _MOST_PLAIN_PAIRS
     sums = np.empty((len(factors), count))
-    if count > _MOST_PLAIN_ROWS or count * len(space) > _MOST_PLAIN_PAIRS:
-        both = np.ascontiguousarray(np.hstack([space.vectors, vectors]))
-        equator, factors = float(space.centre[-1, 0]), np.ascontiguousarray(factors)
-        pairs.compiled_square_sums()(both, equator, space.metric, factors, sums)
-        return sums
-    # Doubles take twice the room that the blocks are sized for.
-    for rows in row_blocks(count, 4 * len(space)):
-        distances = space.between(vectors[:, rows, None], space.vectors[:, None, :])
-        sums[:, rows] = factors @ np.square(distances).T
+    for rows in row_blocks(count, len(space)):
+        if compiled:
+            distances = _compiled_distances(space, vectors[:, rows], space.vectors)
+        else:
+            distances = space.between(vectors[:, rows, None], space.vectors[:, None, :])
+        sums[:, rows] = factors @ np.square(distances, out=distances).T
     return sums
+
+
+class _CompiledPoints(Points):
+    """Points on a globe, so many that their distances are worth compiling."""
+
+    def distances(self, rows: slice | Ints, columns: slice | Ints, dtype: type) -> Floats:
+        return _compiled_distances(self, self.vectors[:, rows], self.vectors[:, columns])
+
+
+def _compiled_distances(space: Points, rows: Floats, columns: Floats) -> Floats:
+    """The (m, n) distances between (3, m) and (3, n) vectors of a space on a globe, in float64."""
+    block = np.empty((rows.shape[1], columns.shape[1]))
+    rows, columns = np.ascontiguousarray(rows), np.ascontiguousarray(columns)
+    pairs.compiled_block()(rows, columns, space.centre[-1, 0], space.metric, block)
+    return block

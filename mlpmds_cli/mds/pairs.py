@@ -1,4 +1,4 @@
-"""What MDS computes for one pair of points, and the compiled loop over all pairs.
+"""What MDS computes for one pair of points, and the compiled loops over many.
 
 The formulas have no branches on the data, so the same code runs on NumPy arrays for a small
 problem and on scalars inside the vectorised loop for a large one. They share this file because
@@ -26,6 +26,9 @@ _A5, _A6, _A7, _A8 = map(np.float32, (-0.0755218928, 0.0432115632, -0.0163677439
 # 1 - sqrt(1 - e^2 m), in powers of m; the last term also stands for those after it.
 _E1 = np.float32(ECCENTRICITY_SQUARED / 2)
 _E2 = np.float32(ECCENTRICITY_SQUARED**2 / 8 + ECCENTRICITY_SQUARED**3 / 16)
+# artanh(t) / t - 1, in powers of t squared, and the bits of the float32 root of a half.
+_L1, _L2, _L3, _L4 = map(np.float32, (1 / 3, 1 / 5, 1 / 7, 1 / 9))
+_LOG_TWO, _ROOT_HALF_BITS = np.float32(np.log(2)), np.float32(np.sqrt(0.5)).view(np.int32)
 _TILE = 1024
 
 
@@ -59,6 +62,20 @@ def distance(metric: int, chord_squared: Any, height_sum: Any, height_gap: Any) 
     return angle - angle * slope * (_E1 + slope * _E2)
 
 
+def _log(ratio: Any) -> Any:
+    """The logarithm. For the compiled loop it is spelled out, as a call to libm stops SIMD."""
+    if not isinstance(ratio, np.float32):
+        return np.log(ratio)
+    # Take a power of two out of the exponent's bits, which leaves 0.71 to 1.41.
+    bits = np.float32(ratio).view(np.int32)
+    power = np.int32(np.int32(bits - _ROOT_HALF_BITS) >> np.int32(23))
+    rest = np.int32(bits - (power << np.int32(23))).view(np.float32)
+    t = (rest - _ONE) / (rest + _ONE)
+    u = t * t
+    series = u * (_L1 + u * (_L2 + u * (_L3 + u * _L4)))
+    return np.float32(np.int32(power)) * _LOG_TWO + _TWO * (t + t * series)
+
+
 def misfit(objective: int, on_map: Any, true: Any, blur: Any) -> tuple[Any, Any]:
     """The residual whose square the objective sums, and its slope in the map distance.
 
@@ -70,7 +87,7 @@ def misfit(objective: int, on_map: Any, true: Any, blur: Any) -> tuple[Any, Any]
         slope = np.sqrt(true) / (true + blur)
         return (on_map - true) * slope, slope
     counts = true / (true + blur)
-    return counts * np.log((on_map + blur) / (true + blur)), counts / (on_map + blur)
+    return counts * _log((on_map + blur) / (true + blur)), counts / (on_map + blur)
 
 
 def force(objective: int, on_map: Any, true: Any, blur: Any) -> tuple[Any, Any]:
@@ -168,26 +185,22 @@ def _forces(
     return total
 
 
-def _square_sums(
-    vectors: Floats, equator: float, metric: int, factors: Floats, sums: Floats
-) -> None:
-    """Set (dim, n) `sums` to (dim, k) `factors` times the squared distances from k points to n.
-
-    `vectors` are those k and then those n, on a globe, in float64.
-    """
-    count = factors.shape[1]
-    first, size, true = np.uint64(0), np.uint64(count), np.empty(count)
-    for i in range(count, vectors.shape[1]):
-        _squares(vectors, i, first, size, true)
+def _block(rows: Floats, columns: Floats, equator: float, metric: int, block: Floats) -> None:
+    """Fill an (m, n) block with distances over a globe, between (3, m) and (3, n) vectors."""
+    for i in range(len(block)):
         if metric == GEODESIC:
-            _distances(GEODESIC, vectors, equator, i, first, size, true)
+            _block_row(GEODESIC, rows, columns, equator, i, block)
         else:
-            _distances(HAVERSINE, vectors, equator, i, first, size, true)
-        for axis in range(len(factors)):
-            total = 0.0
-            for j in range(size):
-                total += factors[axis, j] * true[j] * true[j]
-            sums[axis, i - count] = total
+            _block_row(HAVERSINE, rows, columns, equator, i, block)
+
+
+def _block_row(
+    metric: int, rows: Floats, columns: Floats, equator: float, i: int, block: Floats
+) -> None:
+    own_x, own_y, own_z = rows[0, i], rows[1, i], rows[2, i]
+    for j in range(block.shape[1]):
+        x, y, z = own_x - columns[0, j], own_y - columns[1, j], own_z - columns[2, j]
+        block[i, j] = distance(metric, x * x + y * y + z * z, 2 * (equator + own_z) - z, z)
 
 
 def compiled_strip() -> Callable[..., float]:
@@ -195,8 +208,8 @@ def compiled_strip() -> Callable[..., float]:
     return _kernels()[0]
 
 
-def compiled_square_sums() -> Callable[..., None]:
-    """`_square_sums` as machine code."""
+def compiled_block() -> Callable[..., None]:
+    """`_block` as machine code."""
     return _kernels()[1]
 
 
@@ -204,5 +217,6 @@ def compiled_square_sums() -> Callable[..., None]:
 def _kernels() -> tuple[Callable[..., Any], ...]:
     from mlpmds_cli.jit import allow_in_kernels, kernel
 
-    allow_in_kernels(_arc, distance, misfit, force, _squares, _distances, _forces)
-    return kernel(_strip), kernel(_square_sums)
+    allow_in_kernels(_arc, _log, distance, misfit, force, _squares, _distances, _forces)
+    allow_in_kernels(_block_row)
+    return kernel(_strip), kernel(_block)

@@ -1,7 +1,6 @@
 """The MLP-MDS paper's sample: the medoids of haversine DBSCAN clusters, and the extreme points."""
 
 import logging
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -58,10 +57,9 @@ def cluster_places(coordinates: Floats, eps_km: float) -> Ints:
 def sample_medoids(
     coordinates: Floats, weights: Floats, size: int, eps_km: Sequence[float]
 ) -> Sample:
-    """At most `size` of (P, n) places, by the least eps that leaves no more clusters than that.
+    """At most `size` of (P, n) places: medoids and extremes, thinned by max-min if too many.
 
-    If every eps leaves more, the last one's medoids are thinned by max-min. A row counts for its
-    medoid, or for the kept point nearest that; an extreme point counts for itself.
+    A row counts for its medoid, or for the kept point nearest that; an extreme counts for itself.
     """
     tree = build_tree(normals(coordinates))
     eps, owners = _raise_eps(tree, sorted(eps_km), size)
@@ -90,21 +88,19 @@ def _link_km(tree: Tree, eps_km: float) -> Ints:
 
 
 def _raise_eps(tree: Tree, rising: Sequence[float], size: int) -> tuple[float, Ints]:
-    """The first eps that leaves at most `size` clusters, or else the last; and its clusters.
+    """The last eps that still leaves `size` clusters, or else the first; and its clusters.
 
-    A larger eps only merges clusters, so most steps need not be tried.
+    One step can merge thousands of clusters into a few, so the step that would pass the size is
+    not taken. Clusters only ever merge, so most steps need not be tried.
     """
-    found = rising[-1], _link_km(tree, rising[-1])
-
-    def fits(eps: float) -> bool:
-        nonlocal found
-        clusters = _link_km(tree, eps)
-        if few := bool(clusters.max() < size):
-            found = eps, clusters
-        return few
-
-    if found[1].max() < size:
-        bisect_left(rising[:-1], True, key=fits)
+    low, high, trial = 0, len(rising) - 1, len(rising) - 1
+    while low <= high:
+        clusters = _link_km(tree, rising[trial])
+        if clusters.max() + 1 >= size or trial == 0:
+            found, low = (rising[trial], clusters), trial + 1
+        else:
+            high = trial - 1
+        trial = (low + high) // 2
     return found
 
 
@@ -129,6 +125,6 @@ def _report(eps_km: float, clusters: int, size: int, rows: int) -> None:
     text = f"DBSCAN with eps {eps_km:g} km leaves {format_count(clusters, 'cluster')}"
     if clusters > size:
         text += f"; max-min thins their medoids to {size:,}"
-    elif 2 * clusters < min(size, rows):
-        text += "; a smaller --eps-km may give more"
+    elif clusters < min(size, rows):
+        text += f", fewer than --size {size:,}; a smaller --eps-km may give more"
     log.info("%s.", text)

@@ -21,7 +21,7 @@ class Tree(NamedTuple):
     """(n, 3) `points`, which are the input's at `order`, and the nodes over them.
 
     A node holds the points from `spans[node, 0]` up to `spans[node, 1]`, between the corners
-    `boxes[node, 0]` and `boxes[node, 1]`. Its children are `lefts[node]` and the next; a leaf has 0.
+    `boxes[node, 0]` and `boxes[node, 1]`. Its children are `lefts[node]`, if not 0, and the next.
     """
 
     points: Floats

@@ -42,7 +42,7 @@ def lmds(
     source = open_points(points, read)
     check_map(source, output, table_format, prefix, dim)
 
-    cells = SampleSettings(size=max(landmarks, SampleSettings.size) if on_earth else 500)
+    cells = SampleSettings(size=max(landmarks, SampleSettings.size))
     (sample, evidence), counts = draw(source, read, cells, seed, workers)
     candidates = _candidates(source, read, evidence, landmarks, choice, seed, workers)
     if on_earth and not altitude:
