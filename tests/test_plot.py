@@ -60,6 +60,16 @@ def test_each_artifact_gets_its_figure(artifacts, mlpmds, arguments, texts):
     assert texts <= set(texts_of(svg))
 
 
+def test_a_cloud_is_compared_and_drawn(tmp_path, mlpmds, summary):
+    samples, cloud = PLACES.parent / "mpse", tmp_path / "cloud.parquet"
+    mlpmds("mpse", samples / "knot_views.csv", "-o", cloud)
+    compared = summary("eval", cloud, "--reference", samples / "knot.csv", "--alignment", "affine")
+    assert (compared["alignment"], compared["points"]) == ("affine", len(pq.read_table(cloud)))
+    assert "--reference" in mlpmds("eval", cloud, code=1).stderr
+    svg = mlpmds("plot", cloud, "--title", "A knot", "-o", "-", "--format", "svg").stdout
+    assert "A knot" in texts_of(svg)
+
+
 def test_a_figure_needs_no_home_and_repeats_exactly(artifacts, mlpmds, tmp_path):
     homeless = {"HOME": str(artifacts / "map.parquet" / "nowhere")}
     done = mlpmds("plot", artifacts / "map.parquet", "-o", tmp_path / "a.pdf", "-q", env=homeless)
@@ -118,8 +128,10 @@ def test_a_raster_puts_each_category_where_its_rows_are():
         (lambda: spiral(20_000)[:, :1500], "EPSG:3031"),
         (lambda: spiral(3000), "+proj=robin +ellps=WGS84"),
         (lambda: np.random.default_rng(0).normal([[52], [13]], 1e-3, (2, 300)), "EPSG:32633"),
+        (lambda: np.linspace([40, 14], [43, 17], 500).T, "EPSG:32633"),
+        (lambda: places_in("GR"), "+proj=utm +zone=34 +ellps=WGS84 +axis=wnu"),
     ],
-    ids=["country", "antimeridian", "pole", "world", "site"],
+    ids=["country", "antimeridian", "pole", "world", "site", "track", "mirrored"],
 )
 def test_an_inferred_graticule_lies_on_the_true_one(places, crs):
     places, project = places(), pyproj.Proj(crs)

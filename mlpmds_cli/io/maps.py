@@ -23,6 +23,8 @@ from mlpmds_cli.settings import ReadOptions
 from mlpmds_cli.threads import ordered_map
 
 _CLOUD_COLUMNS = ("point", "x", "y", "z")
+# Some tools write a huge number for a point that they cannot place.
+_FAR = 1e30
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,15 @@ class MapTable:
     carried: pa.Table
     counts: RowCounts
 
+    @property
+    def placed(self) -> Bools:
+        """Which rows have a position."""
+        return np.asarray(((self.positions < _FAR) & (self.positions > -_FAR)).all(axis=0))
+
     @cached_property
     def shown(self) -> Bools:
         """Which rows are usable and have a position."""
-        return self.usable & np.isfinite(self.positions).all(axis=0)
+        return self.usable & self.placed
 
     def of_shown(self, values: Any) -> Any:
         """The shown rows of (..., n) values, with no copy if that is all of them."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize, to_rgba_array
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import AutoDateFormatter, AutoDateLocator
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
@@ -17,6 +17,8 @@ from mlpmds_cli.plots.style import ABSENT, PALETTE, SEQUENTIAL, label
 
 _PALE = ("#8fbfe6", "#f3c171", "#86d3a9", "#f09a94", "#bfa8e0")
 _COLOURS = (*PALETTE, *_PALE)
+# GeoNames' continents keep their colours from figure to figure, with unlike ones side by side.
+_CONTINENTS = ("EU", "AS", "NA", "AF", "SA", "OC", "AN")
 _MEASURED_ROWS = 100_000
 # Numbers get a log scale when the largest are this many times the median.
 _SKEW = 20
@@ -37,14 +39,19 @@ class Categories:
         return np.sum([np.bincount(piece, minlength=len(self.names)) for piece in pieces], axis=0)
 
     @cached_property
-    def _shown(self) -> list[int]:
+    def _shown(self) -> dict[int, str]:
+        """The colour of each index that has one, in order of name."""
         commonest = np.argsort(-self._counts, kind="stable")[: len(_COLOURS)]
-        return [code for code in commonest.tolist() if self._counts[code]]
+        names = {code: self.names[code] for code in commonest.tolist() if self._counts[code]}
+        codes = sorted(names, key=lambda code: names[code].zfill(20 * names[code].isdigit()))
+        if set(names.values()) <= set(_CONTINENTS):
+            return {code: _COLOURS[_CONTINENTS.index(names[code])] for code in codes}
+        return dict(zip(codes, _COLOURS, strict=False))
 
     def colours(self, values: Any) -> Floats:
         """RGBA, (n, 4), of some of the values."""
         table = np.repeat(to_rgba_array(ABSENT), len(self.names), axis=0)
-        table[self._shown] = to_rgba_array(_COLOURS[: len(self._shown)])
+        table[list(self._shown)] = to_rgba_array(list(self._shown.values()))
         return table[values]
 
     def by_pixel(self, pixels: Ints, counts: Ints) -> Any:
@@ -55,9 +62,7 @@ class Categories:
 
     def draw_key(self, strip: Any) -> None:
         """A legend in the strip beside the map."""
-        entries = [
-            (label(self.names[code], 22), _COLOURS[at]) for at, code in enumerate(self._shown)
-        ]
+        entries = [(label(self.names[code], 22), colour) for code, colour in self._shown.items()]
         if rest := np.count_nonzero(self._counts) - len(entries):
             entries.append((f"{rest:,} more", ABSENT))
         dots = [Line2D([], [], marker="o", linestyle="", color=colour) for _, colour in entries]
@@ -112,7 +117,7 @@ class Numbers:
         strip.yaxis.set_minor_locator(NullLocator())
         if self.dates:
             strip.yaxis.set_major_locator(locator := AutoDateLocator())
-            strip.yaxis.set_major_formatter(ConciseDateFormatter(locator))
+            strip.yaxis.set_major_formatter(AutoDateFormatter(locator))
         else:
             strip.yaxis.set_major_formatter(lambda value, _: f"{value:,.9g}")
         key_title(strip, label(self.title, 20))

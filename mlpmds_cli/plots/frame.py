@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mlpmds_cli.arrays import Bools, Floats
-from mlpmds_cli.plots.style import DPI, INK, MUTED, RULE, new_figure
+from mlpmds_cli.plots.style import DPI, INK, PAPER, RULE, new_figure
 from mlpmds_cli.units import format_length
 
 _LARGEST_INCHES = np.array([9.0, 7.0])
@@ -105,4 +105,4 @@ def _scale_bar(axes: Any, frame: Frame) -> None:
     bar_x, bar_y = [x, x, x + length, x + length], [y + tick, y, y, y + tick]
     axes.plot(bar_x, bar_y, color=INK, linewidth=1.1, solid_joinstyle="miter", zorder=6)
     text = f"{length / 1000:,.0f} km" if length >= 1000 else format_length(length)
-    axes.text(x + length / 2, y + tick, text, ha="center", va="bottom", color=MUTED, zorder=6)
+    axes.text(x + length / 2, y + tick, text, ha="center", va="bottom", bbox=PAPER, zorder=6)

@@ -10,7 +10,7 @@ from mlpmds_cli.earth.coordinates import from_normals, normals
 from mlpmds_cli.plots.frame import Frame, round_down
 from mlpmds_cli.plots.labels import Line, place_labels
 from mlpmds_cli.plots.spline import infer_normals
-from mlpmds_cli.plots.style import MUTED
+from mlpmds_cli.plots.style import MUTED, PAPER
 
 Project = Callable[[Floats], tuple[Floats, Bools]]
 
@@ -89,9 +89,8 @@ def draw_graticule(axes: Any, lines: list[Line], frame: Frame, rows: Floats | No
             if part.any():
                 shown = np.where(part | np.roll(part, 1), line.positions, np.nan)
                 axes.plot(*shown, color=_COLOUR, alpha=alpha, linewidth=0.5, zorder=2)
-    paper = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.8}
     for name, spot in place_labels(lines, frame, rows):
-        axes.text(*spot, name, size=7, color=MUTED, ha="center", va="center", bbox=paper, zorder=5)
+        axes.text(*spot, name, size=7, color=MUTED, ha="center", va="center", bbox=PAPER, zorder=5)
 
 
 def _bridged(certain: Bools) -> Bools:

@@ -74,9 +74,12 @@ def _pole(lines: list[Line], frame: Frame) -> Floats | None:
     parallels = [line for line in lines if line.axis == 0 and abs(line.degrees) >= 60]
     for line in sorted(parallels, key=lambda line: -abs(line.degrees)):
         ring = line.positions[:, frame.holds(line.positions)]
-        whole = ring.size > 0.9 * line.positions.size
-        if whole and np.hypot(*(ring[:, 0] - ring[:, -1])) < 0.2 * np.ptp(ring[0]):
-            return ring.mean(axis=1, keepdims=True)
+        if ring.size < 0.9 * line.positions.size:
+            continue
+        middle = (ring.min(axis=1, keepdims=True) + ring.max(axis=1, keepdims=True)) / 2
+        radii = np.hypot(*(ring - middle))
+        if radii.min() > 0.7 * radii.max():
+            return middle
     return None
 
 

@@ -47,7 +47,7 @@ def report_page(
 ) -> bytes:
     """The page of the map called `name`, from what `draw_report` takes and the scored rows."""
     if not in_domain.all():
-        sides = Categories("model's domain", in_domain.view(np.uint8), ["outside", "inside"])
+        sides = Categories("model's domain", (~in_domain).view(np.uint8), ["inside", "outside"])
         rows = replace(rows, colouring=sides)
     drawings: dict[str, Callable[[str], Figure]] = {
         "The map": partial(draw_map, rows, project=model.project if model else None),

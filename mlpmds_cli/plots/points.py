@@ -38,7 +38,7 @@ def draw_points(
         return
     axes.scatter(
         *positions,
-        s=np.clip(260 / np.sqrt(count), 1.4, 30),
+        s=np.clip(340 / np.sqrt(count), 1.4, 30),
         c=to_rgba_array(colour) if colouring is None else colouring.colours(colouring.values),
         linewidths=0,
         rasterized=count > _MOST_VECTOR_DOTS,

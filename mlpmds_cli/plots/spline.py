@@ -1,18 +1,23 @@
 """Which place on Earth lies at any position of a map, judged from the map's own rows.
 
-Read in this direction a map is smooth even where it is torn. SciPy's RBFInterpolator does the same
-fit, but takes longer to import than a whole figure takes to draw.
+Read in this direction a map is smooth even where it is torn. SciPy's RBFInterpolator makes such
+fits, but takes longer to import than a whole figure takes to draw.
 """
+
+from collections.abc import Callable
 
 import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints
-from mlpmds_cli.earth.coordinates import normals
+from mlpmds_cli.earth.azimuthal import Azimuthal
+from mlpmds_cli.earth.coordinates import from_normals, normals
+from mlpmds_cli.mds.procrustes import fit_rigid
 
 _KNOTS = 200
 _FEWEST_KNOTS = 6
 _CELLS_ACROSS = 200
-_SMOOTHING = 1e-7
+_SMOOTHING = 1e-11
+_REACH = 1.5
 # Two fits must agree to this share of the places' extent: about three pixels.
 _TOLERANCE = 0.003
 
@@ -29,13 +34,31 @@ def infer_normals(coordinates: Floats, positions: Floats, wanted: Floats, width:
     if len(rows) < 2 * _FEWEST_KNOTS:
         return np.full((3, wanted.shape[1]), np.nan)
     up = normals(coordinates[:, rows])
+    guess = _azimuthal_guess(coordinates[:, rows], positions[:, rows])
+    misses = up - guess(positions[:, rows])
     first, second = (
-        _spline(positions[:, rows[half::2]], up[:, half::2], wanted) for half in (0, 1)
+        _spline(positions[:, rows[half::2]], misses[:, half::2], wanted) for half in (0, 1)
     )
     gaps = np.linalg.norm(first - second, axis=0)
     agreed = gaps < _TOLERANCE * np.linalg.norm(np.ptp(up, axis=1))
     near_rows = agreed[_squares(positions[:, rows], wanted[:, ::7]).argmin(axis=1) * 7]
-    return np.where(agreed & (near_rows.mean() > 0.6), (first + second) / 2, np.nan)
+    return np.where(agreed & (near_rows.mean() > 0.6), guess(wanted) + (first + second) / 2, np.nan)
+
+
+def _azimuthal_guess(coordinates: Floats, positions: Floats) -> Callable[[Floats], Floats]:
+    """Upward vectors if the map were an azimuthal one, turned and scaled.
+
+    The splines only correct this, since rows along one track say nothing of the way across it.
+    """
+    chart = Azimuthal(*from_normals(normals(coordinates).sum(axis=1)))
+    plane = chart.forward(coordinates)
+    scale = np.sqrt(plane.var(axis=1).sum() / positions.var(axis=1).sum())
+    moves = [fit_rigid(scale * positions, plane, mirror=mirror) for mirror in (False, True)]
+    direct, mirrored = (
+        np.linalg.norm(turn @ (scale * positions) + shift - plane) for turn, shift in moves
+    )
+    turn, shift = moves[bool(direct > 2 * mirrored + 1e-4 * np.linalg.norm(plane))]
+    return lambda wanted: normals(chart.inverse(turn @ (scale * wanted) + shift))
 
 
 def _spread(positions: Floats, count: int) -> Ints:
@@ -51,26 +74,18 @@ def _spread(positions: Floats, count: int) -> Ints:
 
 
 def _spline(knots: Floats, values: Floats, wanted: Floats) -> Floats:
-    """The quintic polyharmonic spline through `values` at `knots`, at other positions."""
-    count, terms = knots.shape[1], _quadratics(knots)
-    kernel = _kernel(knots, knots) + _SMOOTHING * np.eye(count)
-    system = np.block([[kernel, terms.T], [terms, np.zeros((len(terms), len(terms)))]])
-    targets = np.pad(values.T, ((0, len(terms)), (0, 0)))
-    weights = np.linalg.lstsq(system, targets, rcond=1e-14)[0].T
+    """A smooth surface through `values` at `knots`, which fades far from them, at `wanted`."""
+    system = _kernel(knots, knots) + _SMOOTHING * np.eye(knots.shape[1])
+    weights = np.linalg.solve(system, values.T).T
     pieces = np.array_split(wanted, -(-wanted.shape[1] // 256), axis=1)
-    bends = np.hstack([weights[:, :count] @ _kernel(knots, piece) for piece in pieces])
-    return bends + weights[:, count:] @ _quadratics(wanted)
+    return np.hstack([weights @ _kernel(knots, piece) for piece in pieces])
 
 
 def _kernel(knots: Floats, positions: Floats) -> Floats:
-    squares = _squares(knots, positions)
-    return -np.sqrt(squares) * squares * squares
+    """Matérn's, of smoothness 5/2."""
+    distances = np.sqrt(_squares(knots, positions)) / _REACH
+    return (1 + distances + distances * distances / 3) * np.exp(-distances)
 
 
 def _squares(first: Floats, second: Floats) -> Floats:
     return (first[0, :, None] - second[0]) ** 2 + (first[1, :, None] - second[1]) ** 2
-
-
-def _quadratics(positions: Floats) -> Floats:
-    x, y = positions
-    return np.array([np.ones_like(x), x, y, x * x, x * y, y * y])

@@ -15,6 +15,8 @@ INK = "#1d2733"
 MUTED = "#66727f"
 RULE = "#d3d9df"
 ABSENT = "#b4bcc4"
+# Behind a text that may fall on something else.
+PAPER = {"facecolor": "white", "edgecolor": "none", "alpha": 0.8, "pad": 0.8}
 PALETTE = (
     "#1f6fb2",
     "#e08214",

@@ -126,13 +126,14 @@ def _cautions(summary: Summary, length: Length) -> list[str]:
         cautions.append(
             f"It was made for {distances}, and is off those by {length(own['rmse_m'])}."
         )
-    if pair := summary["overlap"]["worst_pair"]:
+    # Features, and places on a line, cannot help overlapping.
+    if (pair := summary["overlap"]["worst_pair"]) and summary["unit"] and summary["dim"] > 1:
         cautions.append(
             f"The map overlaps itself: {format_share(summary['overlap']['share'])} of rows lie "
             f"beside a row that is truly far away. Rows {_rows(pair)} are "
             f"{length(pair['map_m'])} apart on the map and {length(pair['true_m'])} in truth."
         )
-    if abs(summary["best_scale"] - 1) > _ODD_SCALE:
+    if summary["best_scale"] and abs(summary["best_scale"] - 1) > _ODD_SCALE:
         cautions.append(
             f"The map's scale is off: multiplied by {summary['best_scale']:,.6g}, its error is "
             f"{length(summary['rmse_at_best_scale_m'])}."

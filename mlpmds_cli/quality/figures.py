@@ -72,16 +72,11 @@ def error_figures(pairs: Pairs, mapped: Floats, free_scale: bool = False) -> dic
 
 
 class Bands:
-    """Pairs grouped by true distance, at 1, 3, 10, 30 and so on; the first band starts at zero."""
+    """Pairs grouped by true distance, at round numbers; the first band starts at zero."""
 
     def __init__(self, pairs: Pairs) -> None:
         self.pairs = pairs
-        longest = pairs.true.max() or 1.0
-        decades = np.floor(np.log10(longest)) + np.arange(-_BANDS, 2)
-        steps = np.outer(10.0**decades, [1, 3]).ravel()
-        steps = steps[: np.searchsorted(steps, longest, side="right") + 1][-_BANDS:]
-        few = min(_FEWEST_IN_BAND, len(pairs.true))
-        self.edges = np.append(0, steps[steps > np.partition(pairs.true, few - 1)[few - 1]])
+        self.edges = _edges(pairs.true)
         self.band = np.searchsorted(self.edges, pairs.true, side="right") - 1
         self.counts = np.bincount(self.band, minlength=len(self.edges) - 1)
         self.weights = self._totals(1.0)
@@ -110,6 +105,20 @@ class Bands:
     def _totals(self, values: Any) -> Floats:
         totals: Any = np.bincount(self.band, self.pairs.weights * values, len(self.edges) - 1)
         return totals
+
+
+def _edges(true: Floats) -> Floats:
+    """At 1, 3, 10, 30 and so on, or closer where the distances are too alike for that."""
+    few = min(_FEWEST_IN_BAND, len(true))
+    shortest, longest = np.partition(true, few - 1)[few - 1], true.max() or 1.0
+    decades = 10.0 ** (np.floor(np.log10(longest)) + np.arange(-_BANDS, 2))
+    for series in (1, 3), (1, 2, 3, 4, 5, 6, 8):
+        steps = np.outer(decades, series).ravel()
+        steps = steps[: np.searchsorted(steps, longest, side="right") + 1][-_BANDS:]
+        steps = steps[steps > shortest]
+        if len(steps) > _BANDS // 2:
+            break
+    return np.append(0, steps)
 
 
 def _ratio(top: Any, bottom: Any, default: float = np.nan) -> float:

@@ -5,11 +5,11 @@ without any sign of it. So every row is first checked against a few anchors, row
 are drawn more often, and each pair's weight undoes that preference (importance sampling).
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.quality.lottery import Lottery
 from mlpmds_cli.quality.spaces import Space, blocks
 from mlpmds_cli.threads import ordered_map
@@ -18,7 +18,7 @@ from mlpmds_cli.threads import ordered_map
 DRAWN_PAIRS = 250_000
 _FEW_PAIRS = 500_000
 _ANCHORS = 8
-# This much of the sample ignores the anchors' verdict, so that no pair can weigh very much.
+# This share of the draws ignores the anchors' verdict, so that no pair can weigh very much.
 _EVEN_SHARE = 0.4
 
 
@@ -53,22 +53,23 @@ def choose_pairs(
     errors: Floats,
     count: int | None,
     random: np.random.Generator,
-    focus: Lottery | None = None,
+    focus: Bools | None = None,
 ) -> Pairs:
     """All pairs of the rows, or `count` that stand for them; `errors` are `row_errors`.
 
-    A pair counts as the product of its rows' weights. With a `focus`, which has the same weights
-    for some rows and none for the rest, only pairs with one of those rows are taken.
+    A pair counts as the product of its rows' weights. A `focus` marks some rows that have a
+    weight, and then only pairs with one of those are taken.
     """
-    focus = focus or rows
-    possible = focus.size * (focus.size - 1) // 2 + focus.size * (rows.size - focus.size)
-    complete = possible <= (count or _FEW_PAIRS)
+    weighty = rows.weights > 0
+    focus = weighty if focus is None else focus
+    others, chosen = weighty & ~focus, int(np.count_nonzero(focus))
+    complete = chosen * (chosen - 1) // 2 + chosen * (rows.size - chosen) <= (count or _FEW_PAIRS)
     if complete:
-        others = np.flatnonzero(rows.weights > focus.weights)
-        ends = _every_pair(np.flatnonzero(focus.weights), others)
+        ends = _every_pair(np.flatnonzero(focus), np.flatnonzero(others))
         weights = rows.weights[ends].prod(axis=0)
     else:
-        ends, weights = _draw_pairs(rows, focus, errors, count or DRAWN_PAIRS, random)
+        chances = _chances(rows.weights, errors, (focus, others))
+        ends, weights = _draw_pairs(rows.weights, chances, focus, count or DRAWN_PAIRS, random)
     return Pairs(ends[0], ends[1], space.distances(*ends), weights, complete)
 
 
@@ -86,23 +87,25 @@ def _every_pair(focus: Ints, others: Ints) -> Ints:
     return np.hstack([among, [np.repeat(focus, len(others)), np.tile(others, len(focus))]])
 
 
+def _chances(weights: Floats, errors: Floats, groups: tuple[Bools, Bools]) -> Lottery:
+    """The weights, raised for rows that look worse than the rest of their group."""
+    chances = errors * weights
+    for group in filter(np.any, groups):
+        total = chances.sum(where=group) or 1
+        gain = (1 / _EVEN_SHARE - 1) * weights.sum(where=group) / total
+        np.multiply(chances, gain, out=chances, where=group)
+    chances += weights
+    return Lottery(chances)
+
+
 def _draw_pairs(
-    rows: Lottery, focus: Lottery, errors: Floats, count: int, random: np.random.Generator
+    weights: Floats, chances: Lottery, focus: Bools, count: int, random: np.random.Generator
 ) -> tuple[Ints, Floats]:
-    # A row in focus pairs with any other row, and the rest only with rows in focus.
-    chances = rows.totals[-1] - rows.weights
-    chances[focus.weights == 0] = focus.totals[-1]
-    chances *= rows.weights
-    mean_error = (chances @ errors) / chances.sum()
-
-    def emphasis(chosen: Any) -> Floats:
-        return _EVEN_SHARE + errors[chosen] * ((1 - _EVEN_SHARE) / (mean_error or 1))
-
-    for block in blocks(len(chances)):
-        chances[block] *= emphasis(block)
-    first = Lottery(chances).draw(count, random)
-    in_focus = focus.weights[first] > 0
-    rest = first[~in_focus]
-    partners = random.permutation(focus.draw(len(rest), random))
-    ends = np.hstack([rows.with_partners(first[in_focus], random), [rest, partners]])
-    return ends, 1 / emphasis(ends).sum(axis=0)
+    """Pairs, (2, count), and for each its weight over its chance of being drawn."""
+    whole = np.count_nonzero(focus) == chances.size
+    starts = chances if whole else Lottery(chances.weights * focus)
+    ends = chances.with_partners(starts.draw(count, random), random)
+    own = chances.weights[ends]
+    # Either end that is in focus could have come first, and the other from the rows left.
+    left = np.maximum(1 - own / chances.totals[-1], np.finfo(float).eps)
+    return ends, (weights[ends] / own).prod(axis=0) / (focus[ends] / left).sum(axis=0)

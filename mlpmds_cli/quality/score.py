@@ -109,7 +109,7 @@ def _pairs_inside_and_outside(
     inside = choose_pairs(rows.space, main, errors, count, random)
     if main is every:
         return inside, None
-    others = Lottery(every.weights - main.weights)
+    others = every.weights > main.weights
     return inside, choose_pairs(rows.space, every, errors, count, random, focus=others)
 
 

@@ -38,7 +38,7 @@ def read_reference(
     if different.any():
         row = np.argmax(different) + 1
         raise MlpmdsError(f"row {row:,} of {file.name} is not the map's row {row:,}; {_SAME_ROWS}")
-    return theirs.positions
+    return np.where(theirs.placed, theirs.positions, np.nan)
 
 
 def compare_with(
