@@ -1,5 +1,6 @@
 """Inputs, and answers that owe nothing to the code under test."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -71,8 +72,5 @@ def polished(layout, true):
 
 def voyage(*ports, fixes=150):
     """A generated track along the geodesics between (latitude, longitude) ports."""
-    legs = [
-        GEOD.npts(start[1], start[0], end[1], end[0], fixes)
-        for start, end in zip(ports, ports[1:], strict=False)
-    ]
+    legs = [GEOD.npts(start[1], start[0], end[1], end[0], fixes) for start, end in pairwise(ports)]
     return np.vstack(legs).T[::-1]

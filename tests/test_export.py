@@ -64,8 +64,8 @@ def test_a_moved_folder_works_where_it_was_told_it_would_be(summary, tmp_path):
     moved = folder.rename(tmp_path / "proj")
     script = (
         "import pyproj, sys\n"
-        "crs = pyproj.CRS(open(sys.argv[1]).read())\n"
-        f"print(list(pyproj.Transformer.from_crs(4326, crs).transform(*{places('GR')[:, 0].tolist()})))"
+        "transformer = pyproj.Transformer.from_crs(4326, open(sys.argv[1]).read())\n"
+        f"print(list(transformer.transform(*{places('GR')[:, 0].tolist()})))"
     )
     environment = os.environ | {"XDG_DATA_HOME": str(tmp_path)}
     output = subprocess.check_output(

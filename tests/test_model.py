@@ -3,10 +3,11 @@
 import functools
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from oracles import GEOD, geodesics, ground, places, polished, rmse, voyage
+from oracles import GEOD, PLACES, columns, geodesics, ground, places, polished, rmse, voyage
 from scipy.spatial.distance import pdist
 
 from mlpmds_cli import MLPMDS
@@ -126,7 +127,7 @@ def test_at_a_pole_greenwich_is_up_and_the_pole_is_one_place():
         [np.zeros(50), np.linspace(1, 30, 50)],
         [np.linspace(-20, 40, 600), np.full(600, 10)],
         [np.linspace(-1, 1, 80), np.linspace(178, 182, 80)],
-        [[60], [10]] + RANDOM.normal(0, 0.001, (2, 300)),
+        RANDOM.normal([[60], [10]], 0.001, (2, 300)),
     ],
     ids=["one", "twins", "two", "three", "equator", "meridian", "antimeridian", "site"],
 )
@@ -138,6 +139,17 @@ def test_nearly_flat_sets_are_nearly_exact(coordinates):
     assert inside.all()
     assert pdist(layout.T) == pytest.approx(true, abs=2e-6 * true.max(initial=0) + 1e-6)
     assert tissot(model, coordinates)["scale_area"] == pytest.approx(1, abs=0.02)
+
+
+def test_a_layout_with_mirrored_clusters_still_gives_a_good_map():
+    """The least stress of these far-flung clusters turns one of them over."""
+    table = pq.read_table(PLACES, filters=[("country", "in", ["SM", "GT", "TG", "NC"])])
+    coordinates, weights = columns(table, "latitude", "longitude"), columns(table, "population")[0]
+    estimator = MLPMDS("latlon").fit(coordinates.T, sample_weight=weights)
+    assert tissot(estimator.model_, across_domain(estimator.model_))["scale_area"].min() > 0
+    true, pair_weights = geodesics(coordinates), pdist(weights[:, None], lambda a, b: a[0] * b[0])
+    squares = pair_weights @ (pdist(estimator.transform(coordinates.T)) - true) ** 2
+    assert np.sqrt(squares / (pair_weights @ true**2)) < 1.3 * estimator.stress_
 
 
 def test_an_even_globe_gets_a_map_that_does_not_fold():

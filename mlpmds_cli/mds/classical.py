@@ -1,17 +1,16 @@
 """Classical MDS: the leading eigenvectors of the double-centred squared distances."""
 
-import warnings
-
 import numpy as np
 
 from mlpmds_cli.arrays import Floats
-from mlpmds_cli.mds.space import Space, row_blocks
+from mlpmds_cli.mds.space import Space
 from mlpmds_cli.threads import ordered_map
 
 # An eigenvalue below this share of the first is rounding, not a dimension.
 _NEGLIGIBLE = 1e-8
 _MOST_DENSE = 1000
-_SEARCH_VECTORS = 8
+_WIDTH, _MOST_PASSES, _TOLERANCE = 48, 30, 1e-6
+_BLOCK_ROWS = 8
 
 
 def classical_mds(
@@ -38,9 +37,7 @@ def classical_layout(
     count, everything = len(space), slice(None)
     if count <= _MOST_DENSE:
         return classical_mds(space.distances(everything, everything, np.float64), dim, shares)
-    from scipy.sparse.linalg import lobpcg
-
-    roots, scale = np.sqrt(shares)[:, None], space.extent**2
+    roots = np.sqrt(shares)[:, None]
 
     def centred(vectors: Floats) -> Floats:
         return vectors - roots * (roots.T @ vectors)
@@ -51,18 +48,22 @@ def classical_layout(
         def block(rows: slice) -> Floats:
             return np.square(space.distances(rows, everything, np.float64)) @ weighted
 
-        blocks = ordered_map(block, row_blocks(count, count), jobs)
-        return centred(np.vstack(list(blocks)) * roots) * (-0.5 / scale)
+        starts = range(0, count, _BLOCK_ROWS)
+        blocks = ordered_map(block, (slice(start, start + _BLOCK_ROWS) for start in starts), jobs)
+        return -0.5 * centred(np.vstack(list(blocks)) * roots)
 
-    # A few columns of the matrix nearly span its leading eigenvectors.
-    pivots = np.linspace(0, count - 1, _SEARCH_VECTORS).astype(int)
-    start = centred(np.square(space.distances(pivots, everything, np.float64)).T * roots / scale)
-    start += np.random.default_rng(0).normal(0, 1e-6 * start.std(), start.shape)
-    with warnings.catch_warnings():
-        # The spare vectors only speed the leading ones, and need not converge themselves.
-        warnings.simplefilter("ignore", UserWarning)
-        values, vectors = lobpcg(product, start, tol=1e-6, maxiter=40)
-    return _positions(values * scale * count, vectors / (roots * np.sqrt(count)), dim)
+    # Subspace iteration. A pass costs its distances, whatever the width of the subspace, so a wide
+    # one needs far fewer than ARPACK's or LOBPCG's; a few columns of the matrix nearly span it.
+    pivots = np.linspace(0, count - 1, _WIDTH).astype(int)
+    image = centred(np.square(space.distances(pivots, everything, np.float64)).T * roots)
+    for _ in range(_MOST_PASSES):
+        basis = np.linalg.qr(image)[0]
+        image = product(basis)
+        values, mixes = np.linalg.eigh(basis.T @ image)
+        misses = (image @ mixes - basis @ mixes * values)[:, -dim:]
+        if np.linalg.norm(misses) <= _TOLERANCE * values[-1]:
+            break
+    return _positions(values * count, basis @ mixes / (roots * np.sqrt(count)), dim)
 
 
 def _positions(values: Floats, vectors: Floats, dim: int) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.mds import pairs
 from mlpmds_cli.mds.space import Space, blur_of, row_blocks, squared_lengths
 
-# Beside a straight line of anchors nothing holds a point sideways; this share of its stiffness does.
+# Beside a straight line of anchors only this share of its stiffness holds a point sideways.
 _LEAST_STIFFNESS = 1e-5
 
 

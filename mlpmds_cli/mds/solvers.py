@@ -43,7 +43,7 @@ def solve_lbfgs(
 
 
 def solve_smacof(stress: Stress, start: Floats, tolerance: float, max_passes: int) -> Layout:
-    """Guttman transforms. With a pair's weight the product of its points', one is minus the pull."""
+    """Guttman transforms. With pairs weighted by their points, each is a step against the pull."""
     layout = Layout(start, *stress(start), 1, False)
     while layout.passes < max_passes and not layout.converged:
         positions = layout.positions - layout.pulls

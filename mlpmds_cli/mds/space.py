@@ -15,7 +15,7 @@ _BLOCK_PAIRS = 2**16
 
 
 class Space(Protocol):
-    """Distances are in `unit`s, so that no result depends on the input's; most are near `extent`."""
+    """Distances are in `unit`s, so no result depends on the input's; most are near `extent`."""
 
     @property
     def unit(self) -> float: ...

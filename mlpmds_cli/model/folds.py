@@ -1,7 +1,7 @@
 """Find and mend the places where a corrected map folds over itself."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +18,11 @@ log = logging.getLogger(__name__)
 # Areas relative to the azimuthal base. Under the first counts as a fold, which leaves room for a
 # dip between the points checked; the penalty sets in softly round the second.
 _LEAST_AREA, _WANTED_AREA, _SOFTNESS = 0.01, 0.06, 0.02
-_ROUNDS = 14
+_DEEP = -0.5
+_ROUNDS, _PATIENT_ROUNDS, _STEPS = 10, 30, 2
+# Shares of the embedding's loss: an excess that ends the search, a gain that does, an excess that
+# calls for a second search, and what it is worth to have no fold outside the domain either.
+_CLOSE, _STALLED, _GOOD, _FADING_FOLD = 1e-3, 1e-4, 0.015, 2e-3
 _HELD = 120
 
 
@@ -60,12 +64,15 @@ class _Areas:
         sides = [self.take(block)._sides(network)[1:] for block in blocks]
         return np.hstack([east[0] * north[1] - east[1] * north[0] for east, north in sides])
 
-    def residuals(self, network: Network) -> Floats:
+    def _residuals(self, network: Network) -> Floats:
         shortfall = (_WANTED_AREA - self.of(network)) / _SOFTNESS
         return self.strength * _SOFTNESS * np.logaddexp(0, shortfall)
 
-    def linearised(self, network: Network) -> tuple[Floats, Floats]:
-        residuals = self.residuals(network)
+    def cost(self, network: Network) -> float:
+        return float(np.sum(self._residuals(network) ** 2))
+
+    def normal_equations(self, network: Network) -> tuple[Floats, Floats]:
+        residuals = self._residuals(network)
         slopes = self.strength * np.expm1(-residuals / (self.strength * _SOFTNESS)) / self.step
         signals, east, north = self._sides(network)
         by_east, by_north = np.array([north[1], -north[0]]), np.array([-east[1], east[0]])
@@ -73,47 +80,74 @@ class _Areas:
         corners = np.empty((3, network.size, len(residuals)))
         for corner in range(3):
             network.weight_jacobian(signals[corner], seeds[corner], corners[corner])
-        return residuals, corners.sum(axis=0)
+        jacobian = corners.sum(axis=0)
+        return jacobian @ jacobian.T, jacobian @ residuals
 
 
 def unfold(model: Model, network: Network, lessons: Lessons) -> Network:
-    """A correction for `model` that has no fold, even where it fades, at the least cost in accuracy."""
+    """The best correction for `model` with no fold in the domain and, if cheap, none beyond."""
     chart, domain = model.require_earth_map("Mending folds")
-    inputs = lessons.targets.inputs
     rim = np.pi * chart.radius
-    points = np.hstack([domain.lattice(0.6, rim), domain.lattice(1.7, rim, within=0.99), inputs])
-    everywhere = _Areas.at(model.linear, domain, points)
+    lattices = domain.lattice(0.6, rim), domain.lattice(1.7, rim, within=0.99)
+    everywhere = _Areas.at(model.linear, domain, np.hstack([*lattices, lessons.targets.inputs]))
     areas = everywhere.of(network)
     if areas.min() >= _LEAST_AREA:
         return network
-    _, goal = lessons.revised(lessons.targets.outputs)
-    best, least = network.moved(np.zeros((2, 2))), np.inf
-    if np.mean(areas < 0) > 0.4:  # doubled over: no use as a start
-        network = best
-    held, pressure = np.empty(0, np.intp), lessons.loss
-    for _ in range(_ROUNDS):
-        low = np.flatnonzero(areas < 3 * _WANTED_AREA)
-        low = low[np.argsort(areas[low], kind="stable")]
-        ranks = (np.linspace(0, 1, _HELD * bool(len(low)), endpoint=False) ** 2 * len(low)).astype(
-            int
-        )
-        held = np.union1d(held[areas[held] < 5 * _WANTED_AREA], [*low[ranks], np.argmin(areas)])
-        penalty = everywhere.take(held, np.sqrt(pressure / _HELD))
-        targets, _ = lessons.revised(network(inputs))
-        network, _ = descend(network, replace(targets, enough=0), 3, penalty)
-        areas, (_, loss) = everywhere.of(network), lessons.revised(network(inputs))
-        log.debug("Mending folds: least area %.3f, loss %.5f of the goal", areas.min(), loss / goal)
-        if areas.min() < _LEAST_AREA:
-            pressure *= 2
-            continue
-        gain = least - loss
-        if gain > 0:
-            best, least = network, loss
-        if loss - goal < 2 * lessons.targets.enough or gain < lessons.targets.enough / 3:
-            break
-    if least == np.inf:
-        # The base has no fold, so a correction that is small enough has none either.
-        best = network
-        while everywhere.of(best).min() < _LEAST_AREA:
-            best = best.moved(0.97 * np.eye(2))
-    return best
+    mender = _Mender(everywhere, lessons)
+    mender.consider(network, areas)
+    if not mender.mend(network, areas):
+        # A deep fold cannot be pushed out. The base has none, so walk downhill from there.
+        base = network.moved(np.zeros((2, 2)))
+        mender.consider(base, np.ones(len(areas)))
+        mender.mend(base, np.ones(len(areas)), patient=True)
+    return mender.best
+
+
+class _Mender:
+    """Refits a network on the objective and a penalty, and remembers the best without a fold."""
+
+    def __init__(self, everywhere: _Areas, lessons: Lessons) -> None:
+        self._everywhere, self._inside = everywhere, everywhere.fades[0] == 1
+        self._objective, self._ridge = lessons.objective(), lessons.targets.ridge
+        self._goal = max(self._objective.loss(lessons.targets.outputs), lessons.loss / 2)
+        self._least = np.inf
+        self.best: Network
+
+    def consider(self, network: Network, areas: Floats) -> float:
+        """Keep the network if it is the best yet. Gives its loss over the embedding's."""
+        loss = self._objective.cost(network) / self._goal
+        score = loss + _FADING_FOLD * (areas.min() < _LEAST_AREA)
+        if areas[self._inside].min() >= _LEAST_AREA and score < self._least:
+            self.best, self._least = network, score
+        log.debug("Mending folds: least area %.3f, loss %.5f", areas.min(), loss)
+        return loss
+
+    def mend(self, network: Network, areas: Floats, patient: bool = False) -> bool:
+        """Whether it ends well. A patient search takes back each round that folds deeply."""
+        if np.mean(areas[self._inside] < 0) > 0.4:  # doubled over
+            return False
+        held, pressure, last = np.empty(0, np.intp), self._goal, np.inf
+        for attempt in range(_PATIENT_ROUNDS if patient else _ROUNDS):
+            held = np.union1d(held[areas[held] < 1 + patient], _lowest(areas))
+            terms = self._objective, self._everywhere.take(held, np.sqrt(pressure / _HELD))
+            tried = descend(network, terms, self._ridge, _STEPS)
+            areas = self._everywhere.of(tried)
+            loss, least = self.consider(tried, areas), areas[self._inside].min()
+            if least < _DEEP and attempt and not patient:
+                break
+            if least < _DEEP and patient:
+                continue
+            network = tried
+            if least < _LEAST_AREA:
+                pressure *= 2
+            elif self._least < 1 + _CLOSE or abs(last - loss) < _STALLED * loss:
+                break
+            last = loss
+        return self._least < 1 + _GOOD
+
+
+def _lowest(areas: Floats) -> Ints:
+    """Some of the points of small area: all of the very smallest, and ever fewer of the rest."""
+    low = np.flatnonzero(areas <= max(3 * _WANTED_AREA, areas.min()))
+    ranks = np.linspace(0, 1, _HELD, endpoint=False) ** 2 * len(low)
+    return low[np.argsort(areas[low], kind="stable")][ranks.astype(int)]

@@ -13,7 +13,7 @@ from itertools import pairwise
 import numpy as np
 
 from mlpmds_cli.arrays import Floats
-from mlpmds_cli.model.marquardt import Targets, descend
+from mlpmds_cli.model.marquardt import Targets
 from mlpmds_cli.model.network import Network
 
 log = logging.getLogger(__name__)
@@ -33,12 +33,13 @@ def grow(empty: Network, targets: Targets, random: np.random.Generator) -> Netwo
     network, units = empty, _FIRST_UNITS
     while units > 0:
         network = _widened(network, targets, units, random)
-        network, cost = descend(network, targets, _STEPS_A_ROUND)
+        network = targets.fit(network, _STEPS_A_ROUND)
+        cost = targets.cost(network)
         log.debug(
             "Network of %d units: cost %.3g of enough", _width(network), cost / targets.enough
         )
         units = min(_MORE_UNITS, most - _width(network)) * (cost > targets.enough)
-    return descend(network, replace(targets, enough=2 * targets.enough), _LAST_STEPS)[0]
+    return replace(targets, enough=2 * targets.enough).fit(network, _LAST_STEPS)
 
 
 def fit_layers(
@@ -52,7 +53,7 @@ def fit_layers(
     ]
     last = np.zeros((len(targets.outputs), sizes[-1] + 1))
     network = targets.with_best_outputs(replace(empty, layers=(first, *deeper, last)))
-    return descend(network, targets, _LAST_STEPS)[0]
+    return targets.fit(network, _LAST_STEPS)
 
 
 def _width(network: Network) -> int:
@@ -92,7 +93,7 @@ def _candidates(points: Floats, misses: Floats, count: int, random: np.random.Ge
     lengths = np.linalg.norm(gaps, axis=0)
     ranks = np.ceil(10 ** random.uniform(-1.7, 0, count) * (lengths.shape[1] - 1)).astype(int)
     partners = np.arange(count), np.argsort(lengths, axis=1)[np.arange(count), ranks]
-    reach = np.where(lengths[partners] > 0, lengths[partners], 1.0)
+    reach = np.where(lengths[partners] > 1e-6, lengths[partners], 1.0)
     directions = random.normal(size=centres.shape) * 2 / np.sqrt(len(points))
     directions += gaps[:, *partners] / reach
     slopes = directions / (np.linalg.norm(directions, axis=0) * reach)

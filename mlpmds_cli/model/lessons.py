@@ -1,6 +1,5 @@
 """What the network is taught: the sample, support points round it, and the price of each miss."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +8,10 @@ from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.mds.placement import Placer, Strain
 from mlpmds_cli.mds.search import Problem, Search
+from mlpmds_cli.mds.space import blur_of
 from mlpmds_cli.model.domain import Region
 from mlpmds_cli.model.marquardt import Targets
+from mlpmds_cli.model.objective import Objective
 from mlpmds_cli.model.projection import Model
 
 _ANCHORS = 200
@@ -59,33 +60,29 @@ class Lessons:
         self.targets = Targets(inputs, outputs, roots, _ENOUGH * loss, ridge)
         self.loss = float(loss)
 
-    def revised(self, corrections: Floats) -> tuple[Targets, float]:
-        """Targets that lead downhill on the objective itself from some corrections, and its value.
-
-        A map that may not fold cannot follow an embedding that does, and needs these instead.
-        """
-        positions = (self._base + corrections) / self._unit
-        pulling = self._pulling
-        strain = self._placer.strain(positions, positions[:, pulling], self.shares[pulling])
-        # All points move at once, and whole steps would overshoot together.
-        outputs = corrections + 0.8 * strain.newton_steps() * self._unit
-        targets = replace(self.targets, outputs=outputs, roots=self._roots(strain))
-        return targets, float(strain.losses @ self.shares)
-
-    @cached_property
-    def _pulling(self) -> Ints:
-        return np.flatnonzero(self.shares)
+    def objective(self) -> Objective:
+        """The objective itself on these points, for a network that corrects the base."""
+        space, (anchors, shares) = self._problem.space, self._anchors
+        return Objective(
+            self.targets.inputs,
+            self._base,
+            anchors,
+            space.distances(slice(None), anchors, np.float64),
+            np.sqrt(np.outer(self._weights, shares)),
+            self._unit,
+            self._search.objective,
+            blur_of(space, np.float32),
+        )
 
     @cached_property
-    def _placer(self) -> Placer:
-        everything = np.arange(len(self.shares))
-        return Placer(self._problem.space, everything, self._pulling, self._search.objective)
+    def _anchors(self) -> tuple[Ints, Floats]:
+        pulling = np.flatnonzero(self.shares)
+        anchors, shares = self._problem.take(pulling).stand_ins(_ANCHORS)
+        return pulling[anchors], shares
 
     def _with_support(self, positions: Floats) -> tuple[Floats, Strain]:
         """The positions of all points, and the strain on each."""
-        problem, known = self._problem, positions.shape[1]
-        anchors, shares = problem.take(self._pulling).stand_ins(_ANCHORS)
-        anchors = self._pulling[anchors]
+        problem, known, (anchors, shares) = self._problem, positions.shape[1], self._anchors
         anchored = positions[:, anchors] / self._unit
         placer = Placer(problem.space, np.arange(known), anchors, self._search.objective)
         strain = placer.strain(positions / self._unit, anchored, shares)

@@ -1,5 +1,6 @@
 """Fit a small network by Levenberg-Marquardt."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -14,12 +15,12 @@ _PATIENCE, _LEAST_GAIN = 8, 0.005
 
 
 class Term(Protocol):
-    """Residuals whose squares a fit minimises."""
+    """A sum of squares that a fit minimises."""
 
-    def residuals(self, network: Network) -> Floats: ...
+    def cost(self, network: Network) -> float: ...
 
-    def linearised(self, network: Network) -> tuple[Floats, Floats]:
-        """The (m,) residuals, and their (weights, m) derivatives."""
+    def normal_equations(self, network: Network) -> tuple[Floats, Floats]:
+        """The Gauss-Newton matrix in the network's weights, and half the gradient."""
 
 
 @dataclass(frozen=True)
@@ -35,21 +36,19 @@ class Targets:
     enough: float
     ridge: float
 
-    def weigh(self, misses: Floats) -> Floats:
+    def _weigh(self, misses: Floats) -> Floats:
         return np.einsum("abn,bn->an", self.roots, misses).ravel()
 
-    def decay(self, network: Network) -> float:
-        return self.ridge * float(np.sum(network.layers[-1] ** 2))
+    def cost(self, network: Network) -> float:
+        return float(np.sum(self._weigh(network.signals(self.inputs)[-1] - self.outputs) ** 2))
 
-    def residuals(self, network: Network) -> Floats:
-        return self.weigh(network.signals(self.inputs)[-1] - self.outputs)
-
-    def linearised(self, network: Network) -> tuple[Floats, Floats]:
+    def normal_equations(self, network: Network) -> tuple[Floats, Floats]:
         signals = network.signals(self.inputs)
         jacobian = np.empty((network.size, *self.outputs.shape))
         for axis, seeds in enumerate(self.roots):
             network.weight_jacobian(signals, seeds, jacobian[:, axis])
-        return self.weigh(signals[-1] - self.outputs), jacobian.reshape(network.size, -1)
+        flat = jacobian.reshape(network.size, -1)
+        return flat @ flat.T, flat @ self._weigh(signals[-1] - self.outputs)
 
     def with_best_outputs(self, network: Network) -> Network:
         """The network with the last layer that suits its hidden ones: a linear problem."""
@@ -57,54 +56,61 @@ class Targets:
         design = self.roots.transpose(1, 0, 2)[:, None] * hidden[:, None]
         design = design.reshape(network.layers[-1].size, -1)
         normal = design @ design.T + self.ridge * np.eye(len(design))
-        last = np.linalg.solve(normal, design @ self.weigh(self.outputs))
+        last = np.linalg.solve(normal, design @ self._weigh(self.outputs))
         return replace(network, layers=(*network.layers[:-1], last.reshape(len(self.outputs), -1)))
+
+    def fit(self, network: Network, steps: int) -> Network:
+        """The network after at most so many steps towards the targets."""
+        return descend(network, [self], self.ridge, steps, self.enough, self.with_best_outputs)
 
 
 def descend(
-    network: Network, targets: Targets, steps: int, penalty: Term | None = None
-) -> tuple[Network, float]:
-    """The network after at most `steps` steps, and the summed squares of its residuals."""
-    terms: list[Term] = [targets] if penalty is None else [targets, penalty]
+    network: Network,
+    terms: Sequence[Term],
+    ridge: float,
+    steps: int,
+    enough: float = 0.0,
+    best_outputs: Callable[[Network], Network] | None = None,
+) -> Network:
+    """Lower the terms' cost until it is `enough`, or for at most so many steps.
 
-    def cost_of(candidate: Network) -> float:
-        squares = sum(np.sum(term.residuals(candidate) ** 2) for term in terms)
-        return float(squares + targets.decay(candidate))
+    Where the last layer can be solved for, `best_outputs` does that after each step.
+    """
 
-    cost, damping = cost_of(network), 1e-5 if penalty is None else 1e-3
+    def costs(candidate: Network) -> tuple[float, float]:
+        plain = sum(term.cost(candidate) for term in terms)
+        return plain, plain + ridge * float(np.sum(candidate.layers[-1] ** 2))
+
+    (plain, cost), damping = costs(network), 1e-5 if best_outputs else 1e-4
     for step in range(steps):
-        if cost - targets.decay(network) <= targets.enough:
+        if plain <= enough:
             break
-        normal, gradient, scales = _normal_equations(network, terms, targets.ridge)
+        normal, gradient, scales = _damped_system(network, terms, ridge, best_outputs is None)
         for _ in range(_TRIALS):
             tried = network.stepped(np.linalg.solve(normal + np.diag(damping * scales), -gradient))
-            if penalty is None:
-                tried = targets.with_best_outputs(tried)
-            if (new_cost := cost_of(tried)) < cost:
+            tried = best_outputs(tried) if best_outputs else tried
+            if (found := costs(tried))[1] < cost:
                 break
             damping *= 5
         else:
             break
-        gain = cost - new_cost
-        network, cost, damping = tried, new_cost, damping / 5
+        gain = cost - found[1]
+        network, (plain, cost), damping = tried, found, damping / 5
         if step >= _PATIENCE and gain < _LEAST_GAIN * cost:
             break
-    return network, cost - targets.decay(network)
+    return network
 
 
-def _normal_equations(
-    network: Network, terms: list[Term], ridge: float
+def _damped_system(
+    network: Network, terms: Sequence[Term], ridge: float, damp_outputs: bool
 ) -> tuple[Floats, Floats, Floats]:
     """The Gauss-Newton matrix, half the gradient, and how much to damp each weight."""
-    normal, gradient = np.zeros((network.size, network.size)), np.zeros(network.size)
-    for term in terms:
-        residuals, jacobian = term.linearised(network)
-        normal += jacobian @ jacobian.T
-        gradient += jacobian @ residuals
+    normals, gradients = zip(*(term.normal_equations(network) for term in terms), strict=True)
+    normal, gradient = np.sum(normals, axis=0), np.sum(gradients, axis=0)
     last = np.arange(network.size - network.layers[-1].size, network.size)
     normal[last, last] += ridge
     gradient[last] += ridge * network.layers[-1].ravel()
-    scales = np.diag(normal) + 0.1 * np.median(np.diag(normal)[: last[0]]) + 1e-300
-    # The outputs are linear in the last layer, so only a penalty gives cause to damp it.
-    scales[last] *= len(terms) > 1
+    diagonal = np.abs(np.diag(normal))
+    scales = diagonal + 0.1 * np.sort(diagonal[: last[0]])[last[0] // 2] + 1e-300
+    scales[last] = diagonal[last] * damp_outputs
     return normal, gradient, scales

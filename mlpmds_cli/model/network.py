@@ -29,7 +29,7 @@ class Network:
         """One hidden layer with no units yet, that sees (P, n) inputs at a spread of about one."""
         shift = np.average(inputs, axis=1, weights=weights)[:, None]
         spread = np.sqrt(np.average(np.sum((inputs - shift) ** 2, axis=0), weights=weights))
-        spread = spread if spread > 1e-6 * np.abs(inputs - shift).max() else np.ptp(inputs) or 1.0
+        spread = max(spread, 1e-3 * np.abs(inputs - shift).max()) or 1.0
         layers = np.zeros((0, len(inputs) + 1)), np.zeros((dim, 1))
         return cls(shift, float(spread), layers, activation)
 

@@ -42,7 +42,7 @@ def _extremes(coordinates: Floats) -> Floats:
 
 
 def sample_clusters(drawn: Sample, extremes: Floats, size: int) -> Sample:
-    """The row nearest the mean of each of `size` k-means clusters, whose radii reach the extremes."""
+    """The row nearest the mean of each of `size` k-means clusters; radii reach the extremes."""
     vectors, twins = np.unique(
         np.hstack([drawn.coordinates, extremes]), axis=1, return_inverse=True
     )
