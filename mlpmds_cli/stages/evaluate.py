@@ -60,7 +60,7 @@ def evaluate(
     if not file.has_coordinates(read) and (reference is None or output or model_path):
         raise MlpmdsError(
             f"{file.name} has no coordinates to take true distances from; name them with "
-            "--lat-column and --lon-column or with --features, or give only a --reference"
+            "--lat-column and --lon-column, --crs or --features, or give only a --reference"
         )
     model = model_of(file, model_path, "Distortion") if model_path else None
     summary, rows = _read(file, read, settings, reference)
