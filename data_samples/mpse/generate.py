@@ -30,7 +30,7 @@ def knot(count=400):
     write(views.name, [header, *((*row[:2], *np.array(row[2:], float).round(4)) for row in rows)])
 
 
-def cities(count=24):
+def cities(count=14):
     """The largest places of Italy: kilometres apart, and how unlike they are in size and latitude.
 
     The second view is Euclidean in the standardised logarithm of population and latitude, and is

@@ -140,7 +140,7 @@ def _checked(matrix: Matrix, where: str, allow_missing: bool) -> Matrix:
 
     def refuse(bad: np.ndarray, rule: str, both: bool = False) -> None:
         if bad.any():
-            row, column = np.unravel_index(bad.argmax(), bad.shape)
+            row, column = divmod(int(bad.argmax()), len(bad))
             cells = [(row, column), (column, row)][: 1 + both]
             named = " but ".join(_cell(matrix, *cell) for cell in cells)
             raise MlpmdsError(f"{where}: {named}; {rule}")

@@ -54,7 +54,7 @@ def _vertices(header: str, body: bytes) -> np.ndarray:
     if element != "vertex":
         raise ValueError(f"its first element is {element}")
     fields = [
-        (name, np.dtype(_TYPES.get(word, word)).newbyteorder(_BYTE_ORDERS[form]))
+        (name, _BYTE_ORDERS[form] + np.dtype(_TYPES.get(word, word)).str[1:])
         for word, name in re.findall(r"^property (\w+) (\S+)", first, re.MULTILINE)
     ]
     if not 0 < int(count) <= len(body):

@@ -17,9 +17,9 @@ def affine_fits(seen: Observations, dim: int, random: np.random.Generator) -> It
         yield Fit(seen, _factorised(seen, dim, random))
         return
     for start in itertools.count():
-        if start % 2 == 0:
+        if start % 4 < 2:
             cameras = _grown(seen, dim, random)
-        elif start == 1:
+        elif start == 2:
             cameras = _factorised(seen, dim, random)
         else:
             shape = seen.view_count, len(seen.image), dim
@@ -27,7 +27,7 @@ def affine_fits(seen: Observations, dim: int, random: np.random.Generator) -> It
         # A view that the start leaves at zero would stay there.
         idle = np.linalg.svd(cameras[:, :, :-1], compute_uv=False)[:, -1] < 1e-3
         cameras[idle] += 0.1 * random.standard_normal(cameras[idle].shape)
-        yield adjust(Fit(seen, cameras), Freedom("affine"))
+        yield adjust(Fit(seen, cameras), Freedom("affine"), tolerance=1e-3)
 
 
 def _factorised(seen: Observations, dim: int, random: np.random.Generator) -> Floats:
@@ -56,12 +56,14 @@ def _grown(seen: Observations, dim: int, random: np.random.Generator) -> Floats:
         return _factorised(seen, dim, random)
     cameras = _factorised(seen.keep(placed[seen.view] & shared[seen.point]), dim, random)
     while not placed.all():
-        cloud = Fit(seen, cameras, 1.0 * placed[seen.view]).cloud
-        known = (seen.sum_by_point(placed[seen.view]) >= needed)[seen.point]
-        support = np.where(placed, -1, seen.sum_by_view(known))
+        fit = Fit(seen, cameras, 1.0 * placed[seen.view])
+        known = seen.sum_by_point(placed[seen.view]) >= needed
+        support = np.where(placed, -1, seen.sum_by_view(known[seen.point]))
         placed = placed | (support >= 0.7 * support.max())
-        moments = seen.camera_gradient(cloud, homogeneous(cloud)[:, seen.point] * known)
-        wanted = seen.camera_gradient(cloud, seen.image * known)[placed]
+        # A point counts as much as its depth is sure, or the noise would flatten the cloud.
+        weights = (known / np.square(fit.roots).sum(axis=(0, 1)))[seen.point]
+        moments = seen.camera_gradient(fit.cloud, homogeneous(fit.cloud)[:, seen.point] * weights)
+        wanted = seen.camera_gradient(fit.cloud, seen.image * weights)[placed]
         cameras[placed] = wanted @ np.linalg.pinv(moments[placed], rcond=1e-13, hermitian=True)
     return cameras
 

@@ -82,7 +82,8 @@ class CameraSystem:
                 self.matrix = np.pad(self.matrix, ((0, len(coupling)), (0, 0)))
                 self.matrix[-len(coupling) :, columns] = coupling
             else:
-                block = (slice(None),) if len(near) == views else np.ix_(columns, columns)
+                run = slice(columns[0], columns[-1] + 1)
+                block = (run, run) if near[-1] - near[0] < len(near) else np.ix_(columns, columns)
                 self.matrix[block] -= coupling.T @ coupling
 
     def gradient(self, pulls: Floats) -> Floats:

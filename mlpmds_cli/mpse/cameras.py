@@ -9,6 +9,7 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.mpse.observations import median
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,13 @@ def orthonormal(matrices: Floats) -> Floats:
     """The nearest matrices with orthonormal rows."""
     left, _, right = np.linalg.svd(matrices, full_matrices=False)
     return left @ right
+
+
+def zooms(cameras: Floats, reference: Floats) -> Floats:
+    """(K,) the size of each camera against another, with a median of 1."""
+    sizes = [np.linalg.norm(each[:, :, :-1], axis=(1, 2)) for each in (cameras, reference)]
+    logs = np.log(sizes[0] / sizes[1])
+    return np.exp(logs - (median(logs) - median(-logs)) / 2)
 
 
 def random_projections(views: int, view_dim: int, dim: int, random: np.random.Generator) -> Floats:

@@ -11,8 +11,9 @@ from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mpse.bundle import Fit, nearest_cloud
 from mlpmds_cli.mpse.cameras import Freedom, random_projections, standard_projections, with_offsets
-from mlpmds_cli.mpse.doubts import find_doubts, misfits
+from mlpmds_cli.mpse.doubts import find_doubts
 from mlpmds_cli.mpse.layout import lay_out, pinned_points
+from mlpmds_cli.mpse.misfit import misfits
 from mlpmds_cli.mpse.observations import Observations
 from mlpmds_cli.mpse.refine import Solution, refine
 from mlpmds_cli.mpse.result import Reconstruction, check_request, doubtful_views, framed

@@ -1,6 +1,5 @@
-"""What low stress can hide: points whose place the views leave open, zoom, and perspective."""
+"""What low stress can hide: the points whose place the views leave open."""
 
-import math
 from dataclasses import replace
 from enum import IntEnum
 
@@ -8,9 +7,10 @@ import numpy as np
 
 from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.mpse.affine import closest_views
-from mlpmds_cli.mpse.bundle import CameraSystem, Fit, adjust
-from mlpmds_cli.mpse.cameras import Freedom
-from mlpmds_cli.mpse.observations import Observations, homogeneous, median, squared_lengths
+from mlpmds_cli.mpse.bundle import CameraSystem, Fit
+from mlpmds_cli.mpse.cameras import Freedom, orthonormal
+from mlpmds_cli.mpse.observations import Observations, homogeneous, squared_lengths
+from mlpmds_cli.mpse.start import linking_part
 
 # A point is undetermined when its standard error passes this share of a view's radius.
 _OPEN = 0.25
@@ -56,9 +56,15 @@ def find_doubts(
     doubts[times_seen == 1] = Doubt.SEEN_ONCE
     doubts[times_seen == 0] = Doubt.UNSEEN
     placed = doubts == Doubt.NONE
-    if placed.any():
-        part = Fit(seen.of_points(placed), fit.cameras)
-        doubts[placed] = _shared_doubts(part, freedom, oriented, noise, random)
+    if not placed.any():
+        return doubts
+    part = seen.of_points(placed)
+    # Where a sample of the points holds the views together, all of them do.
+    sample = linking_part(part, random)
+    if 2 * sample.point_count > part.point_count or any(
+        _shared_doubts(Fit(sample, fit.cameras), freedom, oriented, noise, random)
+    ):
+        doubts[placed] = _shared_doubts(Fit(part, fit.cameras), freedom, oriented, noise, random)
     return doubts
 
 
@@ -74,6 +80,9 @@ def _shared_doubts(
     if not fit.seen.complete:
         linking = freedom if oriented else Freedom("affine")
         held = _largest_part(fit, _drifts(fit, linking, noise, random))
+        # A point near a hinge hardly moves, but is still placed only by the views that swing.
+        steady = 2 * fit.seen.sum_by_view(held[fit.seen.point]) >= fit.seen.view_sizes
+        held &= fit.seen.sum_by_point(steady[fit.seen.view]) > 0
     doubts = np.where(held, Doubt.NONE, Doubt.WEAK_LINK)
     if not held.all():
         doubts[~_connected(fit.seen, held)] = Doubt.DISCONNECTED
@@ -83,7 +92,9 @@ def _shared_doubts(
         if not oriented:
             main = main.keep((main.view_sizes > len(fit.cloud))[main.view])
             main = main.of_points(main.times_seen > 1)
-        if main.point_count == 0 or _is_loose(Fit(main, fit.cameras), freedom, noise, random):
+        if main.point_count == 0 or _is_loose(
+            Fit(main, fit.cameras), freedom, oriented, noise, random
+        ):
             doubts[held] = Doubt.FEW_DIRECTIONS
     return doubts
 
@@ -132,8 +143,24 @@ def _connected(seen: Observations, reached: Bools) -> Bools:
         reached = reached | wider
 
 
-def _is_loose(fit: Fit, freedom: Freedom, noise: float, random: np.random.Generator) -> bool:
-    return _has_flat_twin(fit, freedom, noise) or _bends(fit, freedom, noise, random)
+def _is_loose(
+    fit: Fit, freedom: Freedom, oriented: bool, noise: float, random: np.random.Generator
+) -> bool:
+    """Whether the views of one body leave its shape open."""
+    if _has_flat_twin(fit, freedom, noise):
+        return True
+    # Distances do not say whether a view is mirrored, so a fixed angle between two views could as
+    # well be its supplement. Only at right angles is that the same shape.
+    if not oriented and not (freedom.motion == "roll" and _at_right_angles(fit)):
+        freedom = replace(freedom, motion="turn")
+    return _bends(fit, freedom, noise, random)
+
+
+def _at_right_angles(fit: Fit) -> bool:
+    linear = orthonormal(fit.cameras[fit.seen.view_sizes > 0, :, :-1])
+    planes = linear.mT @ linear
+    products = planes[:, None] @ planes
+    return bool(np.abs(products - products.mT).max() < 1e-3)
 
 
 def _bends(fit: Fit, freedom: Freedom, noise: float, random: np.random.Generator) -> bool:
@@ -153,52 +180,11 @@ def _bends(fit: Fit, freedom: Freedom, noise: float, random: np.random.Generator
 
 
 def _has_flat_twin(fit: Fit, freedom: Freedom, noise: float) -> bool:
-    """Whether the cloud is flat and its views so few that a second shape can fit as well."""
+    """Whether the cloud is so flat that another shape fits too: a line, or a plane in few views."""
     dim, view_dim = len(fit.cloud), len(fit.seen.image)
-    if freedom.motion != "turn" or (dim, view_dim) != (3, 2):
+    if freedom.motion != "turn":
         return False
-    thickness = np.linalg.eigvalsh(np.cov(fit.cloud, bias=True))[0]
-    views = np.count_nonzero(fit.seen.view_sizes)
-    return bool(thickness < (2 * noise) ** 2 and (freedom.zoom or views <= 3))
-
-
-def zooms(cameras: Floats, reference: Floats) -> Floats:
-    """(K,) the size of each camera against another, with a median of 1."""
-    sizes = [np.linalg.norm(each[:, :, :-1], axis=(1, 2)) for each in (cameras, reference)]
-    logs = np.log(sizes[0] / sizes[1])
-    return np.exp(logs - (median(logs) - median(-logs)) / 2)
-
-
-def misfits(fit: Fit, freedom: Freedom) -> tuple[bool, bool]:
-    """Whether the residuals show views at different zoom, and whether they show perspective."""
-    if fit.cost < 1e-12:
-        return False, False
-    zoomed = fit if freedom.zoom else adjust(fit, replace(freedom, zoom=True), tolerance=0.1)
-    differ = np.ptp(zooms(zoomed.cameras, fit.cameras)) > 0.01
-    return bool(differ and _is_real(fit, 1 - zoomed.cost / fit.cost)), _shows_perspective(zoomed)
-
-
-def _shows_perspective(fit: Fit) -> bool:
-    """Whether the residuals grow with depth times image position, as a near camera makes them."""
-    seen = fit.seen
-    if len(fit.cloud) != len(seen.image) + 1 or fit.cost < 1e-12:
-        return False
-    rays = np.linalg.svd(fit.cameras[:, :, :-1]).Vh[:, -1]
-    centred = fit.cloud - fit.cloud.mean(axis=1, keepdims=True)
-    depths = np.einsum("oi,io->o", rays[seen.view], centred[:, seen.point])
-    bulge = depths * seen.project_moves(fit.cameras, centred)
-    sizes = seen.sum_by_view(squared_lengths(bulge)) + 1e-30
-    strengths = np.zeros(seen.view_count)
-    residuals = fit.residuals
-    for _ in range(8):  # the points soak up part of the pattern, so fit the two in turn
-        strengths += seen.sum_by_view(np.einsum("io,io->o", bulge, residuals)) / sizes
-        flattened = Fit(replace(seen, image=seen.image - strengths[seen.view] * bulge), fit.cameras)
-        residuals = flattened.residuals
-    return _is_real(fit, 1 - flattened.cost / fit.cost)
-
-
-def _is_real(fit: Fit, gain: float) -> bool:
-    """Whether one more parameter a view, which removes this share of the cost, is called for."""
-    views = fit.seen.view_count
-    spare = fit.seen.image.size - fit.cloud.size - fit.cameras.size
-    return spare > 0 and gain > max(0.1, (2 * views + 6 * math.sqrt(views)) / spare)
+    extent = np.count_nonzero(np.linalg.eigvalsh(np.cov(fit.cloud, bias=True)) > (2 * noise) ** 2)
+    # Each view of a plane gives one equation, and its shape and a square term are the unknowns.
+    enough = np.count_nonzero(fit.seen.view_sizes) > 3 and not freedom.zoom
+    return bool(extent < view_dim or (extent == view_dim == dim - 1 == 2 and not enough))

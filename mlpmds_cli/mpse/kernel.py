@@ -6,44 +6,38 @@ from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.jit import kernel
 
 _TILE = 256
+Axes = tuple[Floats, ...]
 
 
 @kernel
-def ring_stress(image: Floats, wanted: Floats, shifts: Ints, tiny: float, pulls: Floats) -> float:
-    """Sum the squared errors of the pairs (i, i + shift), and add half the gradient to `pulls`.
+def ring_stress(
+    image: Axes, wanted: Axes, shifts: Ints, tiny: float, ahead: Floats, behind: Floats
+) -> float:
+    """Sum the squared errors of the pairs (i, i + shift) round a ring of m points.
 
-    The arrays are (q, 2 m): the ring twice over, so that each loop runs over adjacent values.
+    Each axis holds the ring twice over, so that a loop runs over adjacent values. Half the gradient
+    is added to `ahead` for a pair's first point and to `behind` for its second, both (q, 2 m).
+    Tuples of axes, unsigned indices and the two outputs are what lets the loops be vectorised.
     """
-    count, value = image.shape[1] // 2, 0.0
-    have, want = np.empty(_TILE), np.empty(_TILE)
+    count, value, strengths = len(image[0]) // 2, 0.0, np.empty(_TILE)
     for start in range(0, count, _TILE):
         for shift in shifts:
             # Halfway round the ring, the second half of the pairs repeats the first.
-            size = min(_TILE, (shift if 2 * shift == count else count) - start)
+            end = shift if 2 * shift == count else count
+            size = np.uint64(max(0, min(_TILE, end - start)))
+            near, far = np.uint64(start), np.uint64(start + shift)
             for i in range(size):
-                have[i] = want[i] = 0.0
-            for axis in range(len(image)):
-                _add_squares(image[axis, start:], image[axis, start + shift :], have, size)
-                _add_squares(wanted[axis, start:], wanted[axis, start + shift :], want, size)
-            for i in range(size):
-                length = np.sqrt(have[i])
-                error = length - np.sqrt(want[i])
+                have = want = 0.0
+                for axis in range(len(image)):
+                    have += (image[axis][near + i] - image[axis][far + i]) ** 2
+                    want += (wanted[axis][near + i] - wanted[axis][far + i]) ** 2
+                error = np.sqrt(have) - np.sqrt(want)
                 value += error * error
-                have[i] = error / (length + tiny)
+                strengths[i] = error / (np.sqrt(have) + tiny)
             for axis in range(len(image)):
-                near, far = image[axis, start:], image[axis, start + shift :]
-                _add_pulls(near, far, have, pulls[axis, start:], size)
-                _add_pulls(far, near, have, pulls[axis, start + shift :], size)
+                places, forward, backward = image[axis], ahead[axis], behind[axis]
+                for i in range(size):
+                    pull = strengths[i] * (places[near + i] - places[far + i])
+                    forward[near + i] += pull
+                    backward[far + i] -= pull
     return value
-
-
-@kernel
-def _add_squares(near: Floats, far: Floats, squares: Floats, size: int) -> None:
-    for i in range(size):
-        squares[i] += (near[i] - far[i]) ** 2
-
-
-@kernel
-def _add_pulls(own: Floats, other: Floats, strengths: Floats, pulls: Floats, size: int) -> None:
-    for i in range(size):
-        pulls[i] += strengths[i] * (own[i] - other[i])

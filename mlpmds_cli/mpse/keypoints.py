@@ -9,22 +9,23 @@ from numpy.typing import ArrayLike
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.procrustes import fit_rigid
-from mlpmds_cli.mpse import doubts as doubting
 from mlpmds_cli.mpse.bundle import EXACT, Fit, adjust, nearest_cloud
 from mlpmds_cli.mpse.cameras import Freedom
+from mlpmds_cli.mpse.doubts import Doubt, find_doubts
 from mlpmds_cli.mpse.matches import Matches, find_wrong, noise_of, resistant_fit
+from mlpmds_cli.mpse.misfit import misfits
 from mlpmds_cli.mpse.observations import Observations, median, squared_lengths
 from mlpmds_cli.mpse.refine import Solution, refine
 from mlpmds_cli.mpse.result import Reconstruction, check_request, doubtful_views, framed
 from mlpmds_cli.mpse.settings import MpseSettings
 from mlpmds_cli.mpse.start import find_cameras, linking_part
-from mlpmds_cli.mpse.stress import Stress, keypoint_stress
+from mlpmds_cli.mpse.stress import keypoint_stress, pair_count
 from mlpmds_cli.settings import DEFAULT_SEED
 
 log = logging.getLogger(__name__)
 
 # One pass for the printed stress can afford more pairs than each pass of the fit.
-_SCORED_PER_FITTED = 20
+_SCORED_PER_FITTED = 10
 # A keypoint this many radii out, in few of its point's views, would drown the rest in a first fit.
 _STRAY_RADII = 10
 
@@ -67,10 +68,11 @@ def _embed(
     kept = seen.keep(~matches.wrong)
     oriented = given is not None and _follows(core.cameras, given)
     fit = Fit(kept, core.cameras)
-    doubts = doubting.find_doubts(fit, freedom, oriented, noise_of(core), random, seen.times_seen)
-    doubts[matches.disputed] = doubting.Doubt.DISPUTED
+    doubts = find_doubts(fit, freedom, oriented, noise_of(core), random, seen.times_seen)
+    doubts[matches.disputed] = Doubt.DISPUTED
+    zoom, perspective = misfits(core, freedom)
 
-    stress, fitted_share = keypoint_stress(kept, settings.max_pairs, random, jobs)
+    stress = keypoint_stress(kept, settings.max_pairs, random, jobs)
     solution = Solution(fit.cloud, fit.cameras, 0.0)
     if fit.cost > EXACT:
         solution = refine(stress, solution, freedom, near=True, tolerance=2e-5, max_passes=200)
@@ -78,26 +80,22 @@ def _embed(
     cloud = _completed(seen, kept, solution)
     cloud, linear, scales = framed(cloud, solution.cameras, given, oriented, settings.mirror)
 
-    def scored(part: Observations) -> tuple[Stress, Floats, float]:
-        scorer, share = stress, fitted_share
-        if part.view.size != kept.view.size or share < 1:
-            scorer, share = keypoint_stress(
-                part, _SCORED_PER_FITTED * settings.max_pairs, random, jobs
-            )
-        return scorer, scorer(part.project_moves(linear, cloud))[0], share
-
-    scorer, sums, scored_share = scored(seen)
-    kept_scorer, kept_sums, _ = scored(kept) if matches.wrong.any() else (scorer, sums, 0)
-    zoom, perspective = doubting.misfits(core, freedom)
+    scorer = stress
+    if stress.share < 1 or matches.wrong.any():
+        exact = pair_count(seen) <= _SCORED_PER_FITTED * settings.max_pairs
+        scorer = keypoint_stress(seen, np.inf if exact else settings.max_pairs, random, jobs)
+    image = seen.project_moves(linear, cloud)
+    sums = scorer(image)[0]
+    kept_sums = stress(image[:, ~matches.wrong])[0] if matches.wrong.any() else None
     return Reconstruction(
         cloud=cloud,
         projections=linear,
         scales=scales,
         stress=scorer.normalised(sums),
-        kept_stress=kept_scorer.normalised(kept_sums),
+        kept_stress=scorer.normalised(sums) if kept_sums is None else stress.normalised(kept_sums),
         view_stress=scorer.by_view(sums),
         views=seen.times_seen,
-        residuals=_residuals(seen, ~matches.wrong, seen.project_moves(linear, cloud)),
+        residuals=_residuals(seen, ~matches.wrong, image),
         doubts=doubts,
         wrong=np.array([seen.view[matches.wrong], seen.point[matches.wrong]]),
         doubtful_views=doubtful_views(kept, doubts),
@@ -105,8 +103,8 @@ def _embed(
         converged=solution.converged,
         suggests_zoom=zoom,
         suggests_perspective=perspective,
-        fitted_share=fitted_share,
-        scored_share=scored_share,
+        fitted_share=stress.share,
+        scored_share=scorer.share,
     )
 
 

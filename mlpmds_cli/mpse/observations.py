@@ -117,7 +117,7 @@ def squared_lengths(vectors: Floats) -> Floats:
 
 
 def median(values: Floats) -> Floats:
-    """The upper median along the last axis. NumPy's own imports for longer than a small fit runs."""
+    """The upper median along the last axis. NumPy's own loads modules, which is slow."""
     middle = values.shape[-1] // 2
     return np.partition(values, middle)[..., middle]
 

@@ -36,7 +36,7 @@ def refine(
 ) -> Solution:
     """Lower the stress. `near` says that the start already fits the views closely."""
     seen, split = stress.seen, start.cloud.size
-    no_step = np.zeros(freedom.directions(start.cameras).shape[:2])
+    no_step: Floats = np.zeros(freedom.directions(start.cameras).shape[:2])
     held = freedom == Freedom("roll")  # then no step of the cameras changes the stress
     precondition = (_coupled if near else _diagonal)(stress, start, freedom)
 

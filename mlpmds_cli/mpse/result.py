@@ -6,8 +6,8 @@ import numpy as np
 
 from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.mpse.cameras import orthonormal, with_offsets
-from mlpmds_cli.mpse.doubts import Doubt, zooms
+from mlpmds_cli.mpse.cameras import orthonormal, with_offsets, zooms
+from mlpmds_cli.mpse.doubts import Doubt
 from mlpmds_cli.mpse.observations import Observations
 from mlpmds_cli.mpse.settings import MAX_DIM, MAX_VIEWS, MpseSettings
 
@@ -19,7 +19,8 @@ class Reconstruction:
     cloud: (d, N). projections: (K, q, d), each times its entry of `scales`, (K,).
     stress, view_stress: over every visible pair; kept_stress: without the wrong matches.
     views, residuals, doubts: (N,) how many views see a point, its RMS error, and its `Doubt`.
-    wrong: (2, W) view and point of each wrong match; doubtful_views: (K,) those apart from the rest.
+    wrong: (2, W) view and point of each wrong match.
+    doubtful_views: (K,) the views that are disconnected from the rest, or weakly linked.
     fitted_share, scored_share: how much of the pairs the fit and the stress figures visited.
     """
 

@@ -35,7 +35,9 @@ def find_cameras(
     With `given` (K, q, d) projections, each camera is its own, turned or mirrored in the image.
     """
     core = linking_part(seen, random)
-    few = linking_part(core, random, max(_FEW_PER_LINK, _FEWEST_POINTS // seen.view_count))
+    # With many views the time goes to the cameras' equations, and fewer points would save none.
+    per_link = max(_FEW_PER_LINK, _FEWEST_POINTS // seen.view_count, seen.view_count // 2)
+    few = linking_part(core, random, per_link)
     rough = _search(few, dim, freedom, given, random)
     fit = rough
     if few.point_count < core.point_count:
@@ -103,13 +105,15 @@ def _starts(
     shape = seen.view_count, len(seen.image), dim
     for affine in affine_fits(seen, dim, random):
         whitened, offsets = _whitened(affine)
-        if given is None:
-            yield with_offsets(_upgraded(whitened, freedom.zoom), offsets), affine.cost
-            if _is_flat(whitened, affine.cost):
-                break
-        else:
+        if given is not None:
             yield with_offsets(_rolled(whitened, given, freedom.zoom, random), offsets), affine.cost
-    while True:  # another affine fit would tell nothing new
+            continue
+        if flat := _is_flat(whitened, affine.cost) and shape[1:] == (2, 3):
+            yield with_offsets(_tilted(whitened[:, :, 1:]), offsets), affine.cost
+        yield with_offsets(_upgraded(whitened, freedom.zoom), offsets), affine.cost
+        if flat:
+            yield with_offsets(random_projections(*shape, random)), affine.cost
+    while True:  # no point is hidden, so another affine fit would tell nothing new
         if given is None:
             yield with_offsets(random_projections(*shape, random)), affine.cost
         else:
@@ -148,12 +152,31 @@ def _upgraded(affine: Floats, zoom: bool) -> Floats:
     # Where the views leave G open, take the G nearest I: the roundest cloud.
     roundest = np.eye(dim).ravel()
     gram = roundest + np.linalg.lstsq(rows, wanted - rows @ roundest, rcond=1e-9)[0]
-    values, vectors = np.linalg.eigh(gram.reshape(dim, dim))
-    stretched = affine @ (vectors * np.sqrt(np.abs(values) + 1e-12))
+    stretched = affine @ _root(gram.reshape(dim, dim))
     if not zoom:
         return orthonormal(stretched)
     lengths = np.sqrt(np.square(stretched).sum(axis=(1, 2), keepdims=True) / view_dim)
     return orthonormal(stretched) * (lengths * scale / scale.mean()).clip(1e-3)
+
+
+def _tilted(affine: Floats) -> Floats:
+    """(K, 2, 3) orthonormal projections of a plane, from its (K, 2, 2) affine images.
+
+    A view shortens a plane along one direction only, so A G A' has an eigenvalue of 1:
+    trace(A G A') - det(A)^2 det(G) = 1, which is linear in G and its determinant.
+    """
+    rows = np.column_stack([(affine.mT @ affine).reshape(-1, 4), -(np.linalg.det(affine) ** 2)])
+    gram = np.linalg.lstsq(rows, np.ones(len(rows)))[0][:4].reshape(2, 2)
+    in_plane = affine @ _root(gram)
+    left, lengths, _ = np.linalg.svd(in_plane)
+    tilt = left[:, :, 1:] * np.sqrt((1 - lengths[:, 1] ** 2).clip(0))[:, None, None]
+    return orthonormal(np.concatenate([in_plane, tilt], axis=2))
+
+
+def _root(gram: Floats) -> Floats:
+    """H with H H' = G, or near it where noise has made G indefinite."""
+    values, vectors = np.linalg.eigh(gram)
+    return vectors * np.sqrt(np.abs(values) + 1e-12)
 
 
 def _rolled(affine: Floats, given: Floats, zoom: bool, random: np.random.Generator) -> Floats:

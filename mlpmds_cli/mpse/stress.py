@@ -25,7 +25,8 @@ _TINY = 1e-9
 class Pairs(Protocol):
     """The visible pairs of B views of m points. `totals`: (B,) sums of their squared distances."""
 
-    totals: Floats
+    @property
+    def totals(self) -> Floats: ...
 
     def __call__(self, image: Floats) -> tuple[Floats, Floats]:
         """(B,) sums of squared distance errors of a (q, B m) image, and half their gradient."""
@@ -109,17 +110,20 @@ class StreamedPairs:
         from mlpmds_cli.mpse.kernel import ring_stress
 
         ring, count = np.tile(image.take(self.order, axis=1), 2), image.shape[1]
-        pulls, gradient = np.zeros_like(ring), np.empty_like(image)
-        value = ring_stress(ring, self.ring, self.shifts, _TINY, pulls)
-        gradient[:, self.order] = self.scale * (pulls[:, :count] + pulls[:, count:])
+        ahead, behind, gradient = np.zeros_like(ring), np.zeros_like(ring), np.empty_like(image)
+        value = ring_stress(tuple(ring), tuple(self.ring), self.shifts, _TINY, ahead, behind)
+        pulls = ahead[:, :count] + behind[:, :count] + behind[:, count:]
+        gradient[:, self.order] = self.scale * pulls
         return np.array([self.scale * value]), gradient
 
 
 class Stress:
-    """The paper's objective: the sum over the views' visible pairs."""
+    """The paper's objective: the sum over the views' visible pairs, or over a `share` of them."""
 
-    def __init__(self, seen: Observations, parts: Sequence[Pairs], jobs: int | None = 1) -> None:
-        self.seen, self.jobs = seen, jobs
+    def __init__(
+        self, seen: Observations, parts: Sequence[Pairs], jobs: int | None = 1, share: float = 1.0
+    ) -> None:
+        self.seen, self.jobs, self.share = seen, jobs, share
         self.totals = np.concatenate([part.totals for part in parts])
         ends = seen.view_sizes.cumsum()[np.cumsum([len(part.totals) for part in parts]) - 1]
         self.parts = list(zip(parts, map(slice, [0, *ends], ends), strict=True))
@@ -139,18 +143,23 @@ class Stress:
         return math.sqrt(sums.sum() / max(self.totals.sum(), 1e-300))
 
 
+def pair_count(seen: Observations) -> int:
+    return int((seen.view_sizes * (seen.view_sizes - 1) // 2).sum())
+
+
 def keypoint_stress(
     seen: Observations, max_pairs: float, random: np.random.Generator, jobs: int | None
-) -> tuple[Stress, float]:
-    """The stress of keypoints on about `max_pairs` pairs at most, and the share that these are."""
-    images, sizes = [seen.image[:, span] for span in seen.spans], seen.view_sizes
-    pairs = (sizes * (sizes - 1) // 2).sum()
+) -> Stress:
+    """The stress of keypoints, on a sample of about `max_pairs` pairs if there are more."""
+    images, pairs = [seen.image[:, span] for span in seen.spans], pair_count(seen)
     if pairs <= min(max_pairs, _MAX_STORED_PAIRS):
-        return Stress(seen, store_pairs(pair_distances(each, each) for each in images)), 1.0
-    shifts = sizes.max() if pairs <= max_pairs else max(_FEWEST_SHIFTS, max_pairs // sizes.sum())
-    views = [StreamedPairs(each, int(shifts), random) for each in images]
-    used = sum(size * (size - 1) // 2 / view.scale for size, view in zip(sizes, views, strict=True))
-    return Stress(seen, views, jobs), float(used / pairs)
+        return Stress(seen, store_pairs(pair_distances(each, each) for each in images))
+    shifts = len(seen.view)
+    if pairs > max_pairs:
+        shifts = max(_FEWEST_SHIFTS, int(max_pairs) // len(seen.view))
+    views = [StreamedPairs(each, shifts, random) for each in images]
+    visited = sum(math.comb(len(view.order), 2) / view.scale for view in views)
+    return Stress(seen, views, jobs, visited / pairs)
 
 
 def store_pairs(matrices: Iterable[Floats]) -> list[StoredPairs]:

@@ -19,8 +19,10 @@ _MOST_POINTS = 20_000
 _MOST_NAMED = 30
 
 
-def draw_cloud(table: pa.Table, record: Record) -> Figure:
+def draw_cloud(table: pa.Table, record: Record | None) -> Figure:
     """The cloud beside its projections. A point has one colour throughout, by its height."""
+    if record is None:
+        raise MlpmdsError("this cloud holds no projections to draw; write it as Parquet")
     projections, view_ids = np.array(record.details["projections"]), record.details["views"]
     axes = CLOUD_AXES[: projections.shape[2]]
     if missing := [
@@ -51,7 +53,8 @@ def draw_cloud(table: pa.Table, record: Record) -> Figure:
         )
         image = (projections[view] @ cloud)[:2]
         # A view of one dimension is spread out by height, or its points would hide each other.
-        _scatter(panel, image if len(image) > 1 else np.vstack([image, heights]), heights, sure, [])
+        image = image if len(image) > 1 else np.vstack([image, heights])
+        _scatter(panel, image, heights, sure, names if len(shown) == 2 else [])
         stress = record.details["view_stress"][view]
         caption = "" if stress is None else f", stress {stress:.2g}"
         panel.set_title(f"View {style.label(view_ids[view])}{caption}")
@@ -83,4 +86,4 @@ def _scatter(
         axes.scatter(*points[:, ~plain], c=style.PALETTE[3], s=area, marker="x", linewidths=0.7)
     for name, place in zip(names, points.T, strict=False):
         axes.text(*place, " " + style.label(name), size=7)
-    axes.set_aspect("equal", adjustable="datalim")
+    axes.set_aspect("equal", adjustable="box" if len(points) == 3 else "datalim")

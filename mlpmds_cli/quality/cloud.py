@@ -18,7 +18,8 @@ def align(cloud: Floats, reference: Floats, alignment: str = "rigid") -> Floats:
     """
     if alignment not in ALIGNMENTS:
         raise MlpmdsError(f"the alignment {alignment!r} is none of {', '.join(ALIGNMENTS)}")
-    weights, best, least = np.ones(cloud.shape[1]), np.eye(len(cloud) + 1), np.inf
+    best: Floats = np.eye(len(cloud) + 1)
+    weights, least = np.ones(cloud.shape[1]), np.inf
     for _ in range(500):
         transform = _least_squares(cloud, reference, weights / weights.sum(), alignment)
         distances = point_distances(transformed(transform, cloud), reference)

@@ -10,6 +10,7 @@ from mlpmds_cli.mpse.result import Reconstruction
 from mlpmds_cli.units import format_count
 
 _MOST_LISTED = 10
+_POOR_STRESS = 0.1
 _REASONS = {
     Doubt.UNSEEN: "no view shows them, so they have no position",
     Doubt.SEEN_ONCE: "they are seen once, so their depth is unknown and set to the middle",
@@ -20,7 +21,7 @@ _REASONS = {
     Doubt.WEAK_LINK: "they are only weakly linked to the largest group of views, and can hinge "
     "or flip; match at least four points off a plane between the groups",
     Doubt.FEW_DIRECTIONS: "the views have too few distinct directions, and other shapes fit as "
-    "well; add a view, or give --projections",
+    "well; add a view from another direction",
 }
 _TWO_VIEWS = (
     "two views do not fix the angle between them, so the depth may be sheared and stretched; "
@@ -28,7 +29,9 @@ _TWO_VIEWS = (
 )
 
 
-def cautions(result: Reconstruction, view_ids: list[str], fixed: bool) -> list[str]:
+def cautions(
+    result: Reconstruction, view_ids: list[str], fixed: bool, keypoints: bool
+) -> list[str]:
     """One line for each way in which the shape may be wrong whatever its stress."""
     lines, reasons = [], dict(_REASONS)
     if len(view_ids) == 2 and not fixed:
@@ -42,6 +45,9 @@ def cautions(result: Reconstruction, view_ids: list[str], fixed: bool) -> list[s
             if apart and doubt in (Doubt.DISCONNECTED, Doubt.WEAK_LINK):
                 line += f" (views apart: {list_names(apart)})"
             lines.append(line)
+    if keypoints and result.kept_stress > _POOR_STRESS:
+        check = "the projections and " * fixed
+        lines.append(f"no one shape fits these keypoints well; check {check}the points' matches")
     if result.suggests_zoom:
         lines.append("the views seem to differ in zoom or in unit; try --fit-scales")
     if result.suggests_perspective:

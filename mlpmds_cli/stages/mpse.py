@@ -182,5 +182,5 @@ def _summary(
         "converged": result.converged,
         "share_of_pairs_fitted": result.fitted_share,
         "share_of_pairs_scored": result.scored_share,
-        "warnings": cautions(result, data.view_ids, fixed),
+        "warnings": cautions(result, data.view_ids, fixed, isinstance(data, Keypoints)),
     }
