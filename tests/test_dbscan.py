@@ -170,3 +170,8 @@ def test_a_crowd_on_one_spot_is_one_cluster_and_its_extremes(mlpmds, tmp_path):
 def test_identical_rows_give_one_point():
     sample = sample_medoids(np.full((2, 100), 10.0), np.ones(100), 5, [7])
     assert (sample.weights.tolist(), sample.radii.tolist()) == ([100], [0])
+
+
+def test_a_radius_that_is_no_number_is_refused(mlpmds):
+    done = mlpmds("sample", PLACES, "--method", "dbscan", "--eps-km", "7,nan", code=1)
+    assert "--eps-km needs radii above zero" in done.stderr

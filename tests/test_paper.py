@@ -40,7 +40,7 @@ def test_greece_is_found_in_a_dump_and_leaves_out_the_sample(tmp_path):
     dump, copy = ROOT / "data_samples" / "geonames_GR_NA.txt", tmp_path / "copy.parquet"
     lines = [line.split("\t") for line in dump.read_text(encoding="utf-8").splitlines()]
     greek = [float(cells[4]) for cells in lines if cells[8] == "GR"]
-    assert copy_gazetteer(dump, ReadOptions(alt_column="dem"), copy) == len(lines)
+    assert copy_gazetteer(dump, ReadOptions(), copy) == len(lines)
     sample = pq.read_table(copy, filters=[("latitude", "=", greek[0])])
     pq.write_table(sample, tmp_path / "sample.parquet")
     found = greek_rows(copy, tmp_path / "sample.parquet", 1000)

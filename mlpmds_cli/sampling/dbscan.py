@@ -7,7 +7,7 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.earth.coordinates import MEAN_RADIUS, canonical, cartesian, normals
-from mlpmds_cli.mds.space import squared_lengths
+from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.sampling.linkage import Tree, build_tree, link
 from mlpmds_cli.sampling.maxmin import spread_out
 from mlpmds_cli.sampling.medoids import medoids
@@ -25,6 +25,8 @@ class DbscanSampler:
     """Keeps every row's place, since any row may join two clusters."""
 
     def __init__(self, settings: SampleSettings) -> None:
+        if not settings.eps_km or not all(eps > 0 for eps in settings.eps_km):
+            raise MlpmdsError(f"--eps-km needs radii above zero, not {list(settings.eps_km)}")
         # Medoids say little about where the rows are, so a map's error is estimated on cells.
         self._settings, self._cells = settings, CellSampler(1)
 
@@ -76,9 +78,10 @@ def sample_medoids(
     offsets = cartesian(coordinates[:2])
     offsets -= cartesian(points[:2]).take(owners, axis=1)
     squares = np.zeros(len(kept))
-    np.maximum.at(squares, owners, squared_lengths(offsets))
+    np.maximum.at(squares, owners, np.einsum("kn,kn->n", offsets, offsets))
     order = np.lexsort(points[1::-1])
-    return Sample(points[:, order], np.bincount(owners, weights)[order], np.sqrt(squares[order]))
+    sums = np.bincount(owners, weights).astype(np.float64)
+    return Sample(points[:, order], sums[order], np.sqrt(squares[order]))
 
 
 def _link_km(tree: Tree, eps_km: float) -> Ints:
