@@ -170,6 +170,7 @@ def test_points_seen_once():
         (2, False, Doubt.WEAK_LINK),
         (3, False, Doubt.WEAK_LINK),
         (20, True, Doubt.WEAK_LINK),
+        (100, True, Doubt.WEAK_LINK),
         (4, False, Doubt.NONE),
     ],
 )
@@ -178,9 +179,10 @@ def test_groups_of_views(shared, flat, doubt, noise):
     cloud[:, :4] = [[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]]
     cloud[2, :shared] *= not flat
     views = look(cloud, views=6, noise=noise)
-    result = embed(views, ((views.view < 3) == (views.point < 130)) | (views.point < shared))
-    np.testing.assert_array_equal(result.doubts, [Doubt.NONE] * 130 + [doubt] * 70)
-    np.testing.assert_array_equal(result.doubtful_views, [False] * 3 + [bool(doubt)] * 3)
+    result = embed(views, ((views.view < 3) == (views.point < 170)) | (views.point < shared))
+    np.testing.assert_array_equal(result.doubts, [Doubt.NONE] * 170 + [doubt] * 30)
+    assert not result.doubtful_views[:3].any()
+    assert result.doubtful_views[3:].all() == bool(doubt and shared < 30)
 
 
 def test_wrong_matches_are_found():

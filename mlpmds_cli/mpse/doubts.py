@@ -9,12 +9,14 @@ from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.mpse.affine import closest_views
 from mlpmds_cli.mpse.bundle import CameraSystem, Fit
 from mlpmds_cli.mpse.cameras import Freedom, orthonormal
+from mlpmds_cli.mpse.hinges import hinged_points
 from mlpmds_cli.mpse.observations import Observations, homogeneous, squared_lengths
 from mlpmds_cli.mpse.start import linking_part
 
 # A point is undetermined when its standard error passes this share of a view's radius.
 _OPEN = 0.25
 _LEAST_NOISE = 1e-4
+_FREE = 50
 _DRAWS = 8
 _MAX_ANCHORS = 24
 
@@ -80,6 +82,8 @@ def _shared_doubts(
     if not fit.seen.complete:
         linking = freedom if oriented else Freedom("affine")
         held = _largest_part(fit, _drifts(fit, linking, noise, random))
+        if not oriented:
+            held &= ~hinged_points(fit, noise)
         # A point near a hinge hardly moves, but is still placed only by the views that swing.
         steady = 2 * fit.seen.sum_by_view(held[fit.seen.point]) >= fit.seen.view_sizes
         held &= fit.seen.sum_by_point(steady[fit.seen.view]) > 0
@@ -102,8 +106,10 @@ def _shared_doubts(
 def _drifts(fit: Fit, freedom: Freedom, noise: float, random: np.random.Generator) -> Floats:
     """(draws, d, N) moves of the cloud when the cameras are fitted to fresh noise."""
     seen, system = fit.seen, CameraSystem(fit, freedom)
-    # As if each parameter were known to about 10 beforehand, which bounds those that are free.
-    ridge = max(1e-11 * system.stiffness, (noise / 10) ** 2)
+    # As if each parameter were known to within _FREE beforehand. Rounding limits how faint that
+    # knowledge can be, so exact keypoints are taken to have a little noise.
+    ridge = max(1e-12 * system.stiffness, (noise / _FREE) ** 2)
+    noise = _FREE * np.sqrt(ridge)
     pulls = np.sqrt(ridge) * random.standard_normal((*system.shape, _DRAWS))
     for draw in range(_DRAWS):
         shake = random.standard_normal(seen.image.shape)

@@ -53,15 +53,16 @@ class Observations:
         kept = self.keep(chosen[self.point])
         return replace(kept, point=(chosen.cumsum() - 1)[kept.point], point_count=int(chosen.sum()))
 
-    def linking_points(self, per_link: int, random: np.random.Generator) -> Bools:
-        """(N,) a sample of the points that cuts no link between views below `per_link` points.
-
-        A point links each view that sees it to the next. Those seen most are taken first.
-        """
+    def links(self) -> tuple[Ints, Ints]:
+        """A point links each view that sees it to the next: the points, and first * K + second."""
         order = np.argsort(self.point, kind="stable")
         point, view = self.point[order], self.view[order]
         same = point[1:] == point[:-1]
-        point, link = point[1:][same], (view[:-1] * self.view_count + view[1:])[same]
+        return point[1:][same], (view[:-1] * self.view_count + view[1:])[same]
+
+    def linking_points(self, per_link: int, random: np.random.Generator) -> Bools:
+        """(N,) a sample that leaves each link `per_link` of its points, those seen most first."""
+        point, link = self.links()
         rank = random.random(self.point_count) - self.times_seen
         order = np.argsort(link + (rank[point] + self.view_count) / (self.view_count + 1))
         chosen = np.zeros(self.point_count, bool)
