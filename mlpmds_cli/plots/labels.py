@@ -14,6 +14,7 @@ _CELL = 0.05
 _SCALE_BAR = (slice(0, 42), slice(4, 12))
 _SHORTEST_LINE = 0.8
 _FURTHEST_SHIFT = 0.9
+_FEWEST_MEETING = 8
 
 
 class Line(NamedTuple):
@@ -70,17 +71,17 @@ def place_labels(
 
 
 def _pole(lines: list[Line], frame: Frame) -> Floats | None:
-    """Roughly where a pole is, (2, 1), if a parallel goes right round one well inside the frame."""
-    parallels = [line for line in lines if line.axis == 0 and abs(line.degrees) >= 60]
-    for line in sorted(parallels, key=lambda line: -abs(line.degrees)):
-        ring = line.positions[:, frame.holds(line.positions)]
-        if ring.size < 0.9 * line.positions.size:
-            continue
-        middle = (ring.min(axis=1, keepdims=True) + ring.max(axis=1, keepdims=True)) / 2
-        radii = np.hypot(*(ring - middle))
-        if radii.min() > 0.7 * radii.max():
-            return middle
-    return None
+    """Where the meridians meet, (2, 1), if they do so well inside the frame."""
+    middle, size = (frame.low + frame.high)[:, None] / 2, (frame.high - frame.low)[:, None]
+    meridians = [line.positions[:, frame.holds(line.positions)] for line in lines if line.axis]
+    meridians = [each[:, :: each.shape[1] // 200 + 1] for each in meridians if each.size]
+    if len(meridians) < _FEWEST_MEETING:
+        return None
+    # Any meridian runs into the pole, and there all the others are close by.
+    spots = max(meridians, key=np.size)
+    gaps = [np.hypot(*(spots[:, :, None] - each[:, None])).min(axis=1) for each in meridians]
+    spread = np.median(gaps, axis=0) + size.max() * (np.abs(spots - middle) > size / 4).any(axis=0)
+    return spots[:, [spread.argmin()]] if spread.min() < 0.02 * size.max() else None
 
 
 def _polar_costs(line: Line, spots: Floats, pole: Floats, frame: Frame) -> Floats:
