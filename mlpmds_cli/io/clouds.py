@@ -43,7 +43,7 @@ def read_cloud(path: PathLike, encoding: str | None = None) -> Cloud:
         table = NamedTable(input_name(path), read_ply(path))
     else:
         table = read_named(path, encoding, lambda names: len(find_axes(names, CLOUD_AXES)) > 1)
-    axes, point = find_axes(table.names, CLOUD_AXES), find(table.names, POINT[:-2])
+    axes, point = find_axes(table.names, CLOUD_AXES), find(table.names, POINT)
     if len(axes) < 2:
         raise MlpmdsError(
             f"{table.file} has the columns {list_names(table.names)}; a cloud needs x, y and z"

@@ -18,7 +18,7 @@ from mlpmds_cli.io.tables import read_table
 from mlpmds_cli.io.text import concatenate, open_text
 
 VIEW = ("view", "viewid", "image", "imageid", "frame", "frameid", "camera", "cameraid")
-POINT = ("point", "pointid", "keypoint", "keypointid", "track", "trackid", "id", "label", "name")
+POINT = ("point", "pointid", "keypoint", "keypointid", "track", "trackid", "id")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -125,6 +125,6 @@ def numbered(count: int) -> list[str]:
 
 
 def _id_text(value: object) -> str:
-    if isinstance(value, float):
-        return "" if np.isnan(value) else f"{value:.17g}" if value.is_integer() else str(value)
-    return "" if value is None else str(value).strip()
+    """An id as text. pandas writes 12 as 12.0 in a column that ever held a blank."""
+    text = "" if value is None or value != value else str(value).strip()
+    return text[:-2] if text.endswith(".0") and _INTEGER.fullmatch(text[:-2]) else text

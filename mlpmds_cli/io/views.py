@@ -32,6 +32,8 @@ from mlpmds_cli.mpse.stress import pair_distances
 
 log = logging.getLogger(__name__)
 
+# Not for clouds, where a label is often a class that many points share.
+_POINT = (*POINT, "label", "name")
 IMAGE_AXES = ("u", "v", "w", *(f"u{axis}" for axis in range(4, MAX_DIM)))
 
 
@@ -106,7 +108,7 @@ def _axes(names: Sequence[str]) -> list[str]:
 
 
 def _is_header(names: list[str]) -> bool:
-    return bool(_axes(names) and find(names, (*POINT, *VIEW)))
+    return bool(_axes(names) and find(names, (*_POINT, *VIEW)))
 
 
 def _holds_keypoints(file: str, encoding: str | None, alone: bool) -> bool:
@@ -123,7 +125,7 @@ def _holds_keypoints(file: str, encoding: str | None, alone: bool) -> bool:
 
 def _read_keypoints(path: str, name: str, view_dim: int, encoding: str | None) -> Keypoints:
     table = read_named(path, encoding, _is_header)
-    view, point, axes = find(table.names, VIEW), find(table.names, POINT), _axes(table.names)
+    view, point, axes = find(table.names, VIEW), find(table.names, _POINT), _axes(table.names)
     if point is None or len(axes) < view_dim:
         wanted = ", ".join(("view", "point", *IMAGE_AXES[:view_dim]))
         raise MlpmdsError(

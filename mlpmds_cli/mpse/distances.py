@@ -52,7 +52,8 @@ def embed_distances(
     distances, numbers, count = _visible_parts(matrices, points)
     unit = _unit(distances)
     gain = 1.0 if given is None else float(np.sqrt(np.square(given).sum(axis=2).mean()))
-    distances = [each / unit for each in distances]
+    for each in distances:
+        each /= unit
     layouts = [lay_out(each, settings.view_dim) for each in distances]
     view = np.repeat(np.arange(len(numbers)), [len(each) for each in numbers])
     seen = Observations(view, np.concatenate(numbers), np.hstack(layouts), len(numbers), count)

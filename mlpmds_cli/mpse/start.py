@@ -90,8 +90,9 @@ def _search(
         needed = 5 if least > _NEAR_AFFINE * bound else 1 if seen.complete else 2
         if least < EXACT or repeats >= needed:
             break
-    # Of equal fits the first is kept: that is the one that takes given projections as they are.
-    return next(fit for fit in fits if fit.cost <= _SAME * least + EXACT)
+    if given is not None and fits[0].cost <= _SAME * least + EXACT:
+        return fits[0]  # it takes the images as they are, and so can settle the handedness
+    return min(fits, key=lambda fit: fit.cost)
 
 
 def _starts(
@@ -108,7 +109,8 @@ def _starts(
         if given is not None:
             yield with_offsets(_rolled(whitened, given, freedom.zoom, random), offsets), affine.cost
             continue
-        if flat := _is_flat(whitened, affine.cost) and shape[1:] == (2, 3):
+        flat = _is_flat(whitened, affine.cost)
+        if flat and shape[1:] == (2, 3):
             yield with_offsets(_tilted(whitened[:, :, 1:]), offsets), affine.cost
         yield with_offsets(_upgraded(whitened, freedom.zoom), offsets), affine.cost
         if flat:
