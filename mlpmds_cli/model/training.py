@@ -13,10 +13,10 @@ from mlpmds_cli.mds.search import Problem, Search
 from mlpmds_cli.mds.starts import closest_azimuthal
 from mlpmds_cli.model.adam import fit_adam
 from mlpmds_cli.model.domain import Box, Region
-from mlpmds_cli.model.folds import unfold
 from mlpmds_cli.model.frames import upright
 from mlpmds_cli.model.growth import MOST_WEIGHTS, fit_layers, grow
 from mlpmds_cli.model.lessons import Lessons
+from mlpmds_cli.model.mending import unfold
 from mlpmds_cli.model.network import Network
 from mlpmds_cli.model.principal import Principal
 from mlpmds_cli.model.projection import Model
