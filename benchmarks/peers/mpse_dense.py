@@ -10,7 +10,9 @@ import sys
 import numpy as np
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_limits
 
+threadpool_limits(1)  # the products are too small for threads, which only slow them down
 output, *inputs = sys.argv[1:]
 if inputs[0].endswith(".npy"):
     views = [(np.arange(len(matrix)), matrix) for matrix in map(np.load, inputs)]
