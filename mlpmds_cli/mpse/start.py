@@ -87,7 +87,9 @@ def _search(
         fits.append(adjust(Fit(seen, cameras), freedom))
         least = min(fit.cost for fit in fits)
         repeats = sum(fit.cost <= _SAME * least for fit in fits)
-        needed = 5 if least > _NEAR_AFFINE * bound else 1 if seen.complete else 2
+        # A legal fit below the affine one shows that the affine one was a false minimum.
+        near_bound = bound / _SAME <= least <= _NEAR_AFFINE * bound
+        needed = (1 if seen.complete else 2) if near_bound else 5
         if least < EXACT or repeats >= needed:
             break
     if given is not None and fits[0].cost <= _SAME * least + EXACT:
