@@ -29,7 +29,7 @@ def table(study: Study) -> str:
         return "Table 2 is left out: fewer than ten places outside the sample are in Greece."
     pq.write_table(places, study.table("greece"))
     pq.write_table(in_space(places), study.table("greece-truth"))
-    study.run("plot", *_truth_arguments(study))
+    study.plot("greece-truth", "Greece: the true places, seen from above")
     rows = []
     for name, label, step in _maps(study):
         study.plot(f"greece-{name}", f"Greece: {label}")
@@ -39,12 +39,6 @@ def table(study: Study) -> str:
     header = ["against straight lines, m", "against geodesics, m", "s", "paper's RMSE"]
     title = f"Table 2: RMS distance error on {len(places):,} places in Greece"
     return markdown(title, ["method", *header, "paper's minutes"], rows)
-
-
-def _truth_arguments(study: Study) -> list:
-    figure = study.folder / "figures" / "greece-degrees.png"
-    axes = ["--x-column", "longitude", "--y-column", "latitude"]
-    return [study.table("greece"), "-o", figure, *axes, "--title", "Greece: longitude and latitude"]
 
 
 def _maps(study: Study) -> Iterator[tuple[str, str, Step]]:

@@ -65,9 +65,12 @@ def greek_rows(gazetteer: Path, sample: Path, size: int) -> pa.Table:
 
 
 def in_space(table: pa.Table) -> pa.Table:
-    """The rows with PROJ's Earth-centred coordinates as their map: the true straight lines."""
-    geocentric = pyproj.Transformer.from_crs("EPSG:4979", "EPSG:4978")
-    positions = geocentric.transform(*(table[axis].to_numpy() for axis in AXES))
+    """The rows with PROJ's metres east, north and up as their map: the true straight lines."""
+    local = pyproj.Transformer.from_pipeline(
+        "+proj=pipeline +ellps=WGS84 +step +proj=cart +step +proj=topocentric +lat_0=39 +lon_0=23"
+    )
+    latitudes, longitudes, altitudes = (table[axis].to_numpy() for axis in AXES)
+    positions = local.transform(longitudes, latitudes, altitudes)
     for name, values in zip(("map_x", "map_y", "map_z"), positions, strict=True):
         table = table.append_column(name, pa.array(values))
     return table

@@ -8,15 +8,11 @@ from mlpmds_cli.arrays import Floats
 from mlpmds_cli.earth.coordinates import canonical, cartesian
 from mlpmds_cli.mds.landmarks import fit_landmarks
 from mlpmds_cli.mds.orientation import earth_frame, principal_frame
-from mlpmds_cli.model.frames import upright
 from mlpmds_cli.model.learning import describe
 from mlpmds_cli.model.projection import Model
 from mlpmds_cli.model.training import base_model
 from mlpmds_cli.sampling.maxmin import spread_out
 from mlpmds_cli.sampling.sample import Sample
-
-# On a map thinner than a hundredth of its length, the slope at the origin does not show north.
-_THIN = 1e-4
 
 
 def choose_landmarks(
@@ -59,6 +55,4 @@ def landmark_model(
         linear, offset = earth_frame(sample.coordinates, sample.weights, positions)
     base = base_model(sample, linear @ positions + offset, metric, features, altitude)
     model = replace(base, landmarks=landmarks.moved(linear, offset))
-    if not (features or altitude) and dim == 2 and eigenvalues[1] > _THIN * eigenvalues[0]:
-        model = upright(model, sample)
     return replace(model, facts=describe(model, sample)), eigenvalues
