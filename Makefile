@@ -54,6 +54,18 @@ project: | $(INSTALLED) $(OUT)
 	$(MLPMDS) project $(call quoted,$(POINTS)) --model $(call quoted,$(MODEL)) $(OPTIONS) \
 		-o $(call quoted,$(PROJECTED))
 
+mpse: $(INSTALLED) | $(OUT)
+	$(MLPMDS) mpse data_samples/mpse/knot_views.csv -o $(OUT)/knot.parquet
+	$(MLPMDS) eval $(OUT)/knot.parquet --reference data_samples/mpse/knot.csv
+	$(MLPMDS) plot $(OUT)/knot.parquet -o $(OUT)/knot.png
+	$(MLPMDS) mpse data_samples/mpse/italy_distance.csv data_samples/mpse/italy_profile.csv \
+		--projections axes -o $(OUT)/italy.parquet
+	$(MLPMDS) plot $(OUT)/italy.parquet -o $(OUT)/italy.png
+
+# On GAZETTEER=FILE, or else on generated rows.
+paper: $(INSTALLED)
+	$(BIN)/python -m benchmarks.paper $(if $(GAZETTEER),$(call quoted,$(GAZETTEER))) -o $(OUT)/paper
+
 test: $(DEVELOPING)
 	$(BIN)/python -m pytest -q -n auto
 

@@ -9,10 +9,26 @@ from typing import TYPE_CHECKING, Any
 from mlpmds_cli.errors import MlpmdsError
 
 if TYPE_CHECKING:
-    from mlpmds_cli.api.estimators import MLPMDS
+    from mlpmds_cli.api.estimators import MLPMDS, LandmarkMDS
+    from mlpmds_cli.mpse.distances import embed_distances
+    from mlpmds_cli.mpse.keypoints import embed_keypoints
+    from mlpmds_cli.mpse.settings import MpseSettings
 
-__all__ = ["MLPMDS", "MlpmdsError"]
-_HOMES = {"MLPMDS": "api.estimators"}
+__all__ = [
+    "MLPMDS",
+    "LandmarkMDS",
+    "MlpmdsError",
+    "MpseSettings",
+    "embed_distances",
+    "embed_keypoints",
+]
+_HOMES = {
+    "MLPMDS": "api.estimators",
+    "LandmarkMDS": "api.estimators",
+    "MpseSettings": "mpse.settings",
+    "embed_distances": "mpse.distances",
+    "embed_keypoints": "mpse.keypoints",
+}
 
 
 def __getattr__(name: str) -> Any:

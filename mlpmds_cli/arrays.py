@@ -1,4 +1,4 @@
-"""Names for the arrays that pass between modules.
+"""Names for the arrays that pass between modules, and two reductions of them.
 
 Point sets hold one axis a row, so that each axis is contiguous: coordinates are (2, n) latitude
 and longitude in degrees, (3, n) with altitude in metres, or (P, n) features; positions on a map
@@ -13,3 +13,13 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
+
+
+def sum_by(groups: Ints, values: Floats | None, count: int = 0) -> Floats:
+    """The sum of the values in each group, or of ones; groups are numbered from 0."""
+    return np.bincount(groups, values, count).astype(np.float64, copy=False)
+
+
+def middle(points: Floats) -> Floats:
+    """The (k, 1) median of each axis. `np.median` would import numpy.ma, which takes 20 ms."""
+    return np.sort(points, axis=1)[:, [points.shape[1] // 2]]

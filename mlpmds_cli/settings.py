@@ -13,7 +13,11 @@ SOLVERS = ("lbfgs", "smacof", "classical")
 ACTIVATIONS = ("isru", "tanh", "relu")
 OPTIMIZERS = ("auto", "lm", "adam")
 NETWORK_INPUTS = ("base", "cartesian", "polar")
+LANDMARK_CHOICES = ("random", "maxmin")
+# Solving the landmarks takes time in their square: this many take about a minute.
+MOST_LANDMARKS = 20_000
 CHOICES = {
+    "choice": LANDMARK_CHOICES,
     "method": SAMPLE_METHODS,
     "metric": METRICS,
     "objective": OBJECTIVES,
@@ -73,6 +77,16 @@ class TrainSettings:
     epochs: int = 200
     learning_rate: float = 0.001
     holdout: float = 0.0
+
+
+@dataclass(frozen=True)
+class LandmarkSettings:
+    """How many landmarks, how they are chosen, and the map that they make."""
+
+    landmarks: int = 500
+    choice: str = "random"
+    metric: str | None = None
+    dim: int = 2
 
 
 @dataclass(frozen=True)

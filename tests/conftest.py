@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from hypothesis import settings
+from oracles import DUMP
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
@@ -34,3 +35,12 @@ def mlpmds():
 def summary():
     """Run a command with `--json` and give its summary."""
     return lambda *arguments: json.loads(run_command(*arguments, "--json").stdout)
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    """The path of a model of Greece's larger towns."""
+    folder = tmp_path_factory.mktemp("model")
+    learn = ["--where", "country_code=GR", "--save-model", folder / "model.npz"]
+    run_command("run", DUMP, "-o", folder / "map.parquet", *learn)
+    return folder / "model.npz"

@@ -12,7 +12,7 @@ from sklearn.cluster import KMeans
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mlpmds_cli import MLPMDS, MlpmdsError
+from mlpmds_cli import MLPMDS, LandmarkMDS, MlpmdsError
 
 JAPAN = places("JP")
 FRAME = pd.DataFrame({"name": "place", "Longitude": JAPAN[1], "Latitude": JAPAN[0]})
@@ -24,7 +24,7 @@ def fitted():
 
 
 @parametrize_with_checks(
-    [MLPMDS("features", epochs=5)],
+    [MLPMDS("features", epochs=5), LandmarkMDS("features")],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": "rows of zero weight widen the domain"
     },
@@ -40,6 +40,15 @@ def test_it_is_the_model_of_the_command(mlpmds, fitted, tmp_path):
     assert (tmp_path / "ours.npz").read_bytes() == (tmp_path / "theirs.npz").read_bytes()
     loaded = MLPMDS.load(tmp_path / "theirs.npz", order="latlon")
     np.testing.assert_array_equal(loaded.transform(JAPAN.T).T, positions(tmp_path / "map.parquet"))
+
+
+def test_landmarks_are_those_of_the_command(mlpmds, tmp_path):
+    points = write_points(tmp_path / "p.parquet", JAPAN)
+    mlpmds("lmds", points, "--landmarks", 50, "-o", tmp_path / "map.parquet")
+    estimator = LandmarkMDS(landmarks=50)
+    layout = estimator.fit_transform(FRAME)
+    assert pytest.approx(positions(tmp_path / "map.parquet"), abs=1e-3) == layout.T
+    assert ground(estimator.inverse_transform(layout).T[::-1], JAPAN).max() < 2
 
 
 def test_each_order_gives_the_same_map_and_comes_back_in_that_order(fitted):

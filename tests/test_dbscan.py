@@ -173,5 +173,5 @@ def test_identical_rows_give_one_point():
 
 
 def test_a_radius_that_is_no_number_is_refused(mlpmds):
-    done = mlpmds("sample", PLACES, "--method", "dbscan", "--eps-km", "7,nan", code=1)
-    assert "--eps-km needs radii above zero" in done.stderr
+    done = mlpmds("sample", PLACES, "--method", "dbscan", "--eps-km", "7,nan", code=2)
+    assert "not a finite number" in done.stderr

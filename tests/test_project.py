@@ -28,14 +28,6 @@ ADDED = ["map_x", "map_y", "in_domain"]
 CITIES = "name,lat,lon\nAthens,+37.980,23.73\nNowhere,,\nPatras,38.25,21.73\nOslo,59.9,10.7\n"
 
 
-@pytest.fixture(scope="module")
-def model(mlpmds, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("model")
-    learn = ["--where", "country_code=GR", "--save-model", folder / "model.npz"]
-    mlpmds("run", DUMP, "-o", folder / "map.parquet", *learn)
-    return folder / "model.npz"
-
-
 @pytest.fixture
 def cities(tmp_path):
     (tmp_path / "cities.csv").write_text(CITIES)

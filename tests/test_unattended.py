@@ -21,14 +21,6 @@ DUMP = Path(__file__).parent.parent / "data_samples" / "geonames_GR_NA.txt"
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
-@pytest.fixture(scope="module")
-def model(mlpmds, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("model")
-    learn = ["--where", "country_code=GR", "--save-model", folder / "model.npz"]
-    mlpmds("run", DUMP, "-o", folder / "map.parquet", *learn)
-    return folder / "model.npz"
-
-
 def write_points(path, rows, seed=0):
     random = np.random.default_rng(seed)
     path.parent.mkdir(parents=True, exist_ok=True)

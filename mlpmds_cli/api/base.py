@@ -1,6 +1,6 @@
 """What every estimator does with its model once it has one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from typing import Any, Self
 
@@ -10,18 +10,20 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
 from mlpmds_cli.api.inputs import ORDERS, check_degrees, read_places
-from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files import PathLike
 from mlpmds_cli.io.models import load_model, save_model
 from mlpmds_cli.model.distortion import tissot
 from mlpmds_cli.model.inverse import Inverse
 from mlpmds_cli.model.projection import Model
+from mlpmds_cli.sampling.samplers import Drawn, make_sampler, weighted
+from mlpmds_cli.settings import DEFAULT_SEED, SampleSettings
 from mlpmds_cli.stages.additions import map_columns
 from mlpmds_cli.threads import ordered_map
 
 _TASK_ROWS = 1 << 17
-Batch = tuple[Floats, Floats | None]
+Draw = Callable[[SampleSettings], Drawn]
 
 
 @cache
@@ -34,10 +36,11 @@ class MapEstimator(TransformerMixin, BaseEstimator):
 
     order: str | None
     include_zero: bool
+    random_state: int | None
     n_jobs: int | None
 
-    def _learn(self, batches: Callable[[], Iterator[Batch]], features: tuple[str, ...]) -> Model:
-        """A model of the rows in `batches()`, each (P, n) coordinates and any weights."""
+    def _learn(self, draw: Draw, features: tuple[str, ...], seed: int) -> Model:
+        """A model of the rows that `draw` samples."""
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -53,15 +56,24 @@ class MapEstimator(TransformerMixin, BaseEstimator):
             usable &= self.include_zero | coordinates.any(axis=0)
         if not usable.any():
             raise MlpmdsError("X has no point to learn from")
-        weights = None if sample_weight is None else _checked_weights(sample_weight, len(usable))
+        count = coordinates.shape[1]
+        weights = None if sample_weight is None else _checked_weights(sample_weight, count)
+        seed = self.random_state or DEFAULT_SEED
 
-        def batches() -> Iterator[Batch]:
-            for rows in np.array_split(np.flatnonzero(usable), 1 + usable.sum() // _TASK_ROWS):
-                yield coordinates[:, rows], None if weights is None else weights[rows]
+        def draw(settings: SampleSettings) -> Drawn:
+            sampler = make_sampler(settings, not features, seed)
+
+            def reduce(rows: Ints) -> Any:
+                return sampler.reduce(
+                    coordinates[:, rows], None if weights is None else weights[rows]
+                )
+
+            batches = np.array_split(np.flatnonzero(usable), 1 + usable.sum() // _TASK_ROWS)
+            return weighted(sampler.finish(ordered_map(reduce, batches, self._jobs)), settings)
 
         # With more BLAS threads than one, the model would depend on the number of cores.
         with _pools().limit(limits=1):
-            self.model_ = self._learn(batches, features)
+            self.model_ = self._learn(draw, features, seed)
         return self
 
     def transform(self, X: Any) -> Floats:

@@ -1,17 +1,23 @@
 """MLP-MDS and Landmark MDS as scikit-learn transformers."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import asdict, fields, replace
 from typing import Any
 
-from mlpmds_cli.api.base import Batch, MapEstimator
+from mlpmds_cli.api.base import Draw, MapEstimator
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.embed import embed_points
 from mlpmds_cli.model.learning import learn, resolve_metric
 from mlpmds_cli.model.projection import Model
-from mlpmds_cli.sampling.samplers import make_sampler, weighted
-from mlpmds_cli.settings import CHOICES, DEFAULT_SEED, MdsSettings, SampleSettings, TrainSettings
-from mlpmds_cli.threads import ordered_map
+from mlpmds_cli.model.triangulation import learn_landmarks
+from mlpmds_cli.settings import (
+    CHOICES,
+    DEFAULT_SEED,
+    MOST_LANDMARKS,
+    LandmarkSettings,
+    MdsSettings,
+    SampleSettings,
+    TrainSettings,
+)
 
 
 class MLPMDS(MapEstimator):
@@ -55,19 +61,45 @@ class MLPMDS(MapEstimator):
         self.inputs, self.epochs, self.learning_rate = inputs, epochs, learning_rate
         self.random_state, self.n_jobs = random_state, n_jobs
 
-    def _learn(self, batches: Callable[[], Iterator[Batch]], features: tuple[str, ...]) -> Model:
+    def _learn(self, draw: Draw, features: tuple[str, ...], seed: int) -> Model:
         sampling, training = _settings(self, SampleSettings), _settings(self, TrainSettings)
         scaling = resolve_metric(_settings(self, MdsSettings), not features)
-        seed = self.random_state or DEFAULT_SEED
-        sampler = make_sampler(sampling, not features, seed)
-        reduced = ordered_map(lambda batch: sampler.reduce(*batch), batches(), self._jobs)
-        sample = weighted(sampler.finish(reduced), sampling).sample
+        sample = draw(sampling).sample
         embedding = embed_points(
             sample.coordinates, sample.weights, scaling, not features, seed, self._jobs
         )
         self.stress_ = embedding.stress
         model, _ = learn(sample, embedding.positions, scaling, training, seed, features)
         return replace(model, settings={"sample": asdict(sampling)} | model.settings)
+
+
+class LandmarkMDS(MapEstimator):
+    """Landmark MDS, with `order` as for `MLPMDS` and the options of `mlpmds lmds`."""
+
+    def __init__(
+        self,
+        order: str | None = None,
+        *,
+        landmarks: int = LandmarkSettings.landmarks,
+        choice: str = LandmarkSettings.choice,
+        metric: str | None = LandmarkSettings.metric,
+        dim: int = LandmarkSettings.dim,
+        include_zero: bool = False,
+        random_state: int | None = DEFAULT_SEED,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.order, self.include_zero = order, include_zero
+        self.landmarks, self.choice, self.metric, self.dim = landmarks, choice, metric, dim
+        self.random_state, self.n_jobs = random_state, n_jobs
+
+    def _learn(self, draw: Draw, features: tuple[str, ...], seed: int) -> Model:
+        settings = _settings(self, LandmarkSettings)
+        if not settings.dim < settings.landmarks <= MOST_LANDMARKS:
+            raise MlpmdsError(f"landmarks must be from {settings.dim + 1} to {MOST_LANDMARKS:,}")
+        model, self.eigenvalues_, _ = learn_landmarks(
+            draw, settings, seed, features, jobs=self._jobs
+        )
+        return model
 
 
 def _settings(estimator: MapEstimator, kind: Any) -> Any:

@@ -19,7 +19,7 @@ from mlpmds_cli.settings import ReadOptions
 @click.option("--model", "model_path", type=click.Path(), help="The map's model, for distortion.")
 @click.option(
     "--max-rmse",
-    type=click.FloatRange(0),
+    type=options.Finite(0),
     metavar="METRES",
     help="Exit 1 if the RMS error is larger, with or without the rows outside the domain.",
 )

@@ -14,7 +14,7 @@ from mlpmds_cli.units import format_length
 @options.output("The folder for crs.wkt, crs.json, pipeline.txt and the mesh.")
 @click.option(
     "--tolerance",
-    type=click.FloatRange(0, min_open=True),
+    type=options.Finite(0, min_open=True),
     metavar="METRES",
     help="Largest error in the domain.  [default: at most 1e-5 of the width; world maps 1e-4]",
 )

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from mlpmds_cli import settings
-from mlpmds_cli.cli.options import Decorator, ListOf, bundle
+from mlpmds_cli.cli.options import Decorator, Finite, ListOf, bundle
 from mlpmds_cli.settings import MdsSettings, SampleSettings, TrainSettings
 from mlpmds_cli.units import format_length
 
@@ -18,7 +18,7 @@ def _choice(flag: str, choices: tuple[str, ...], default: str | None, text: str)
     return _option(flag, click.Choice(choices, case_sensitive=False), default, text)
 
 
-_COUNT, _POSITIVE = click.IntRange(1), click.FloatRange(0, min_open=True)
+_COUNT, _POSITIVE = click.IntRange(1), Finite(0, min_open=True)
 
 sampling = bundle(
     "sampling",
@@ -85,7 +85,7 @@ training = bundle(
     _option("--learning-rate", _POSITIVE, TrainSettings.learning_rate, "Adam's step."),
     _option(
         "--holdout",
-        click.FloatRange(0, 1, max_open=True),
+        Finite(0, 1, max_open=True),
         TrainSettings.holdout,
         "Keep this share of the sample from the network, and report its error.",
     ),

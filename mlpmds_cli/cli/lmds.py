@@ -6,10 +6,30 @@ import click
 
 from mlpmds_cli.cli import learning, options
 from mlpmds_cli.cli.reporting import Outcome, reported
+from mlpmds_cli.settings import LANDMARK_CHOICES, MOST_LANDMARKS, LandmarkSettings
 from mlpmds_cli.units import format_count
 
-# Solving the landmarks takes time in their square: this many take about a minute.
-MOST_LANDMARKS = 20_000
+landmarking = options.bundle(
+    "settings",
+    LandmarkSettings,
+    click.option(
+        "--landmarks",
+        type=click.IntRange(2, MOST_LANDMARKS),
+        default=LandmarkSettings.landmarks,
+        show_default=True,
+        metavar="K",
+        help="How many landmarks; all distinct points, if there are no more.",
+    ),
+    click.option(
+        "--choice",
+        type=click.Choice(LANDMARK_CHOICES, case_sensitive=False),
+        default=LandmarkSettings.choice,
+        show_default=True,
+        help="Draw them from the rows, or take each as far as can be from the others.",
+    ),
+    learning.metric,
+    learning.dim,
+)
 
 
 @click.command("lmds")
@@ -18,28 +38,12 @@ MOST_LANDMARKS = 20_000
 @options.save_model
 @options.table_format
 @options.prefix
-@click.option(
-    "--landmarks",
-    type=click.IntRange(2, MOST_LANDMARKS),
-    default=500,
-    show_default=True,
-    metavar="K",
-    help="How many landmarks; all distinct points, if there are no more.",
-)
-@click.option(
-    "--choice",
-    type=click.Choice(["random", "maxmin"], case_sensitive=False),
-    default="random",
-    show_default=True,
-    help="Draw them from the rows, or take each as far as can be from the others.",
-)
-@learning.metric
-@learning.dim
+@landmarking
 @options.read
 @options.seed
 @options.workers
 @reported
-def command(save_model: str | None, **arguments: Any) -> Outcome:
+def command(settings: LandmarkSettings, **arguments: Any) -> Outcome:
     """Map points by Landmark MDS.
 
     Classical MDS lays out a few landmarks, and each row is placed by its distances to them. This
@@ -49,10 +53,10 @@ def command(save_model: str | None, **arguments: Any) -> Outcome:
     Example:
       mlpmds lmds places.csv -o map.parquet --landmarks 3000 --save-model model.npz
     """
-    if arguments["landmarks"] <= (dim := arguments["dim"]):
+    if settings.landmarks <= (dim := settings.dim):
         raise click.UsageError(f"{dim} dimensions need --landmarks {dim + 1} or more")
     from mlpmds_cli.stages.lmds import lmds
 
-    summary = lmds(model_path=save_model, **arguments)
+    summary = lmds(settings=settings, **arguments)
     head = f"Laid out {format_count(summary['landmarks'], 'landmark')}."
     return Outcome(summary, f"{head}\n{learning.map_lines(summary)}")

@@ -1,5 +1,6 @@
 """The `mlpmds` group, and the one place where an exception becomes an exit code."""
 
+import gc
 import importlib
 import os
 import sys
@@ -65,4 +66,10 @@ def main() -> None:
     # Stages run their own threads; BLAS threads would fight them and make sums depend on the cores.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[variable] = "1"
-    cli(prog_name="mlpmds")
+    # Imports make many objects and little garbage: collecting among them, and again at exit, is a
+    # tenth of a short command's time.
+    gc.set_threshold(200_000)
+    try:
+        cli(prog_name="mlpmds")
+    finally:
+        gc.freeze()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -23,6 +24,16 @@ class ListOf(click.ParamType):
     def convert(self, value: Any, param: Any, ctx: Any) -> tuple[Any, ...]:
         items = value if isinstance(value, tuple) else value.split(",")
         return tuple(self.item.convert(str(item).strip(), param, ctx) for item in items)
+
+
+class Finite(click.FloatRange):
+    """A number in a range. click's own lets NaN and infinity through."""
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
 
 
 def bundle(name: str, settings: Any, *options: Decorator) -> Decorator:

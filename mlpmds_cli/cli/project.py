@@ -37,7 +37,7 @@ def _output_or_pipe(ctx: click.Context, option: click.Parameter, output: str | N
 )
 @click.option(
     "--max-outside",
-    type=click.FloatRange(0, 1),
+    type=options.Finite(0, 1),
     metavar="SHARE",
     help="Write the map, but exit 1 if a larger share of its points is outside the domain.",
 )

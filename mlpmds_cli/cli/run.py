@@ -22,7 +22,7 @@ from mlpmds_cli.cli.reporting import Outcome, reported
 @options.seed
 @options.workers
 @reported
-def command(save_model: str | None, **arguments: Any) -> Outcome:
+def command(**arguments: Any) -> Outcome:
     """Learn the best flat map of some points, and put them on it.
 
     This is sample, mds, train and project in one process.
@@ -34,5 +34,5 @@ def command(save_model: str | None, **arguments: Any) -> Outcome:
     """
     from mlpmds_cli.stages.run import run
 
-    summary = run(model_path=save_model, **arguments)
+    summary = run(**arguments)
     return Outcome(summary, learning.map_lines(summary))

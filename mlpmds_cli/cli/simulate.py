@@ -28,19 +28,19 @@ from mlpmds_cli.mpse.settings import MAX_VIEWS, SimulationSettings
     mpse.view_dim,
     click.option(
         "--visible",
-        type=click.FloatRange(0, 1, min_open=True),
+        type=options.Finite(0, 1, min_open=True),
         help="The chance that a view sees a point.  [default: 1]",
     ),
     click.option("--seen-by", type=click.IntRange(1), help="Show each point in this many views."),
     click.option(
         "--noise",
-        type=click.FloatRange(0, 1),
+        type=options.Finite(0, 1),
         help="Standard deviation of each coordinate, as a share of the cloud's diameter.",
     ),
-    click.option("--wrong", type=click.FloatRange(0, 1), help="Share of wrong matches."),
+    click.option("--wrong", type=options.Finite(0, 1), help="Share of wrong matches."),
     click.option(
         "--zoom",
-        type=click.FloatRange(0, 1, max_open=True),
+        type=options.Finite(0, 1, max_open=True),
         help="Zoom each view in or out by up to this share.",
     ),
 )

@@ -56,7 +56,8 @@ def local_axes(coordinates: Floats) -> Floats:
     up = normals(coordinates)
     longitude = np.radians(coordinates[1])
     east = np.array([-np.sin(longitude), np.cos(longitude), np.zeros_like(longitude)])
-    return np.array([east, np.cross(up, east, axis=0), up])
+    north = np.array([-up[2] * east[1], up[2] * east[0], up[0] * east[1] - up[1] * east[0]])
+    return np.array([east, north, up])
 
 
 def wrap_longitudes(longitudes: Floats) -> Floats:

@@ -123,6 +123,7 @@ def read_places(cells: Cells, axes: Axes, read: ReadOptions) -> Places:
     coordinates = np.stack(rows)
     at_zero = np.zeros_like(invalid)
     if axes.earth:
+        np.nan_to_num(coordinates[2:], copy=False)  # a place with no altitude is at sea level
         at_zero = (coordinates[0] == 0) & (coordinates[1] == 0)
         if axes.crs is not None:
             _convert(coordinates, axes.crs)

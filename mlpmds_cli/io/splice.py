@@ -53,7 +53,7 @@ class Splicer:
         self._file = file
         self._position = file.write(PARQUET_MARK)
         self._rows = 0
-        self._row_groups: list[bytearray] = []  # encoded, to keep memory small
+        self._row_groups: list[bytes] = []  # encoded, to keep memory small
 
     def append(self, stored: Stored) -> None:
         """Add every row group of a file."""

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Floats
 from mlpmds_cli.earth.coordinates import cartesian, normals, reduced_vectors
 from mlpmds_cli.mds import pairs
 from mlpmds_cli.mds.classical import classical_layout
@@ -81,7 +81,7 @@ def _classical_positions(space: Points, dim: int, jobs: int | None) -> Floats:
         positions = linear[:dim] @ space.vectors + offset[:dim]
         return np.pad(positions, ((0, dim - len(positions)), (0, 0)))
     if len(space) ** 2 > _MOST_PLAIN_PAIRS:
-        space = _CompiledPoints(**vars(space))
+        space = space.compiled()
     return classical_layout(space, shares, dim, jobs)[0]
 
 
@@ -92,27 +92,10 @@ def _square_sums(space: Points, factors: Floats, vectors: Floats) -> Floats:
         constant = factors @ squared_lengths(space.vectors)
         return constant[:, None] - 2 * (factors @ space.vectors.T) @ vectors
     count = vectors.shape[1]
-    compiled = count > _MOST_PLAIN_ROWS or count * len(space) > _MOST_PLAIN_PAIRS
+    if count > _MOST_PLAIN_ROWS or count * len(space) > _MOST_PLAIN_PAIRS:
+        space = space.compiled()
     sums = np.empty((len(factors), count))
     for rows in row_blocks(count, len(space)):
-        if compiled:
-            distances = _compiled_distances(space, vectors[:, rows], space.vectors)
-        else:
-            distances = space.between(vectors[:, rows, None], space.vectors[:, None, :])
+        distances = space.block(vectors[:, rows], space.vectors, np.float64)
         sums[:, rows] = factors @ np.square(distances, out=distances).T
     return sums
-
-
-class _CompiledPoints(Points):
-    """Points on a globe, so many that their distances are worth compiling."""
-
-    def distances(self, rows: slice | Ints, columns: slice | Ints, dtype: type) -> Floats:
-        return _compiled_distances(self, self.vectors[:, rows], self.vectors[:, columns])
-
-
-def _compiled_distances(space: Points, rows: Floats, columns: Floats) -> Floats:
-    """The (m, n) distances between (3, m) and (3, n) vectors of a space on a globe, in float64."""
-    block = np.empty((rows.shape[1], columns.shape[1]))
-    rows, columns = np.ascontiguousarray(rows), np.ascontiguousarray(columns)
-    pairs.compiled_block()(rows, columns, space.centre[-1, 0], space.metric, block)
-    return block

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Floats, Ints, sum_by
 from mlpmds_cli.mds import pairs
 from mlpmds_cli.mds.classical import classical_layout
 from mlpmds_cli.mds.orientation import earth_frame
@@ -14,7 +14,7 @@ from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.mds.solvers import Layout, solve_lbfgs, solve_smacof
 from mlpmds_cli.mds.space import Points, Space
 from mlpmds_cli.mds.starts import azimuthal_starts, closest_azimuthal, general_starts
-from mlpmds_cli.mds.stress import Stress, precision, stress_of
+from mlpmds_cli.mds.stress import Stress, for_all_pairs, precision, stress_of
 from mlpmds_cli.sampling.cells import partition, representatives
 from mlpmds_cli.settings import OBJECTIVES, MdsSettings
 from mlpmds_cli.threads import ordered_map
@@ -65,7 +65,7 @@ class Problem:
             pivots = np.linspace(0, len(self.shares) - 1, 16).astype(int)
             vectors = self.space.distances(pivots, slice(None), np.float64)
         cells = partition(vectors, self.shares, size)
-        return representatives(vectors, self.shares, cells), np.bincount(cells, self.shares)
+        return representatives(vectors, self.shares, cells), sum_by(cells, self.shares)
 
 
 class Search:
@@ -84,7 +84,7 @@ class Search:
             exact = precision(len(problem.shares)) is np.float64
             return self._minimize(problem, 1e-9 if exact else 1e-5), None
         positions, eigenvalues = classical_layout(
-            problem.space, problem.shares, self.settings.dim, self.jobs
+            for_all_pairs(problem.space), problem.shares, self.settings.dim, self.jobs
         )
         positions = problem.unmirrored(positions)
         return Layout(positions, *self.stress(problem)(positions), 1, True), eigenvalues
@@ -111,7 +111,7 @@ class Search:
         if problem.places is None:
             return np.zeros((len(anchored), len(problem.shares)))
         unit = problem.space.unit
-        chart = closest_azimuthal(problem.places[:, anchors], shares, anchored * unit)
+        chart = closest_azimuthal(problem.places[:, anchors], shares, anchored * unit, steps=2)
         plane = chart.forward(problem.places) / unit
         return fit_rigid(plane[:, anchors], anchored, shares)[0] @ plane
 
@@ -145,10 +145,10 @@ class Search:
         return starts
 
     def _stiffness(self, problem: Problem, positions: Floats) -> Floats:
-        everything = np.arange(len(problem.shares))
+        everything, space = np.arange(len(problem.shares)), for_all_pairs(problem.space)
 
         def measure(some: Ints) -> Floats:
-            placer = Placer(problem.space, some, everything, self.objective)
+            placer = Placer(space, some, everything, self.objective)
             return placer.strain(positions[:, some], positions, problem.shares).stiffness
 
         return np.vstack(

@@ -5,7 +5,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Floats, Ints, middle
 from mlpmds_cli.earth import coordinates as earth
 from mlpmds_cli.mds import pairs
 from mlpmds_cli.settings import METRICS
@@ -48,13 +48,13 @@ class Points:
             vectors, unit = earth.reduced_vectors(coordinates), earth.EQUATORIAL_RADIUS
         else:
             vectors, unit = earth.normals(coordinates), earth.MEAN_RADIUS
-        centre = np.median(vectors, axis=1, keepdims=True)
+        centre = middle(vectors)
         return cls(METRICS.index(metric), vectors - centre, centre, unit)
 
     @classmethod
     def in_space(cls, vectors: Floats) -> "Points":
         """From (P, n) Cartesian coordinates."""
-        centre = np.median(vectors, axis=1, keepdims=True)
+        centre = middle(vectors)
         unit = float(np.abs(vectors - centre).max()) or 1.0
         return cls(pairs.EUCLIDEAN, (vectors - centre) / unit, centre / unit, unit)
 
@@ -70,15 +70,30 @@ class Points:
 
     def distances(self, rows: slice | Ints, columns: slice | Ints, dtype: type) -> Floats:
         """The (rows, columns) block of the distance matrix."""
-        first: Floats = np.ascontiguousarray(self.vectors[:, rows], dtype)
-        second: Floats = np.ascontiguousarray(self.vectors[:, columns], dtype)
-        return self.between(first[:, :, None], second[:, None, :])
+        return self.block(self.vectors[:, rows], self.vectors[:, columns], dtype)
+
+    def block(self, rows: Floats, columns: Floats, dtype: type) -> Floats:
+        """The (m, n) distances between (k, m) and (k, n) vectors that are centred as these are."""
+        rows, columns = np.ascontiguousarray(rows, dtype), np.ascontiguousarray(columns, dtype)
+        return self.between(rows[:, :, None], columns[:, None, :])
+
+    def compiled(self) -> "Points":
+        """The same points, for work on so many pairs that it is worth loading numba."""
+        return self if self.metric == pairs.EUCLIDEAN else _CompiledPoints(**vars(self))
 
     def between(self, first: Floats, second: Floats) -> Floats:
         """Distances between (k, ...) selections of `vectors`, broadcast against each other."""
         gaps = first - second
         height_sum = 2 * (first[-1] + float(self.centre[-1, 0])) - gaps[-1]
         return pairs.distance(self.metric, squared_lengths(gaps), height_sum, gaps[-1])
+
+
+class _CompiledPoints(Points):
+    def block(self, rows: Floats, columns: Floats, dtype: type) -> Floats:
+        block = np.empty((rows.shape[1], columns.shape[1]))
+        rows, columns = np.ascontiguousarray(rows), np.ascontiguousarray(columns)
+        pairs.compiled_block()(rows, columns, self.centre[-1, 0], self.metric, block)
+        return block.astype(dtype, copy=False)
 
 
 @dataclass(frozen=True)

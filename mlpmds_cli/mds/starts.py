@@ -44,7 +44,9 @@ def general_starts(space: Space, shares: Floats, dim: int, seed: int) -> list[Fl
     ]
 
 
-def closest_azimuthal(coordinates: Floats, shares: Floats, positions: Floats) -> Azimuthal:
+def closest_azimuthal(
+    coordinates: Floats, shares: Floats, positions: Floats, steps: int = 7
+) -> Azimuthal:
     """The azimuthal map most like a layout, in metres, of places: the one torn where that is."""
     centre = weighted_centre(coordinates, shares)
     if not _is_wide(coordinates, centre):
@@ -57,7 +59,7 @@ def closest_azimuthal(coordinates: Floats, shares: Floats, positions: Floats) ->
 
     centre = min([centre, *spiral(30).T], key=mismatch)
     turns = np.linspace(0, 2 * np.pi, 6, endpoint=False)
-    for step in 0.4 * 0.6 ** np.arange(7):
+    for step in 0.4 * 0.6 ** np.arange(steps):
         ring = np.array([step * np.cos(turns), step * np.sin(turns), np.ones(6)])
         centre = min([centre, *from_normals(local_axes(centre).T @ ring).T], key=mismatch)
     return Azimuthal(*map(float, centre))

@@ -30,6 +30,11 @@ def stress_of(space: Space, shares: Floats, objective: int, jobs: int | None = 1
     return StoredStress(space, shares, objective)
 
 
+def for_all_pairs(space: Space) -> Space:
+    """The space in the form that gives all its distances soonest."""
+    return space.compiled() if isinstance(space, Points) and len(space) > MOST_STORED else space
+
+
 def precision(count: int) -> type:
     """The float type for work on all pairs of `count` points."""
     return np.float64 if count <= _MOST_DOUBLE else np.float32
@@ -40,7 +45,8 @@ class StoredStress:
 
     def __init__(self, space: Space, shares: Floats, objective: int) -> None:
         self._dtype = precision(len(space))
-        self._shares, self._objective = shares.astype(self._dtype), objective
+        self._shares: Floats = shares.astype(self._dtype)
+        self._objective = objective
         self._blur = blur_of(space, self._dtype)
         self._blocks: list[tuple[slice, Floats]] = []
         start = 0

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.arrays import Bools, Floats, middle
 from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.earth.coordinates import MEAN_RADIUS, normals
 from mlpmds_cli.mds.space import row_blocks
@@ -134,7 +134,7 @@ def _margin(coordinates: Floats) -> float:
     Quantiles keep a few stray points from widening it.
     """
     vectors = normals(coordinates) * MEAN_RADIUS
-    vectors -= np.median(vectors, axis=1, keepdims=True)
+    vectors -= middle(vectors)
     width = 2 * np.sort(np.linalg.norm(vectors, axis=0))[int(0.95 * len(vectors[0]))]
     margin = float(np.clip(_MARGIN_SHARE * width, *_MARGIN_METRES))
     if len(vectors[0]) == 1:
@@ -156,8 +156,7 @@ def _bounds(chart: Azimuthal, coordinates: Floats, reach: Floats) -> tuple[Float
 def _distance_to_discs(coordinates: Floats, discs: Sample) -> Floats:
     """Metres over the ground from each point to the nearest disc; negative inside one."""
     centres = normals(discs.coordinates)
-    middle = np.median(centres, axis=1, keepdims=True)
-    points, centres = normals(coordinates) - middle, centres - middle
+    points, centres = normals(coordinates) - middle(centres), centres - middle(centres)
     # The radii are chords, on an ellipsoid that is within 1% of this sphere.
     radii = 1.01 * discs.radii / MEAN_RADIUS
     beyond = np.empty(points.shape[1])

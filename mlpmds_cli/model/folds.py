@@ -90,7 +90,7 @@ class Survey(NamedTuple):
         low = np.flatnonzero(self.areas <= max(3 * WANTED_AREA, self.areas.min()))
         ranks = np.linspace(0, 1, count, endpoint=False) ** 2 * len(low)
         order: Ints = np.argsort(self.areas[low], kind="stable")
-        return self.points[:, low[order[np.unique(ranks.astype(int))]]]
+        return self.points[:, low[order[sorted(set(ranks.astype(int)))]]]
 
 
 class Surveyor:

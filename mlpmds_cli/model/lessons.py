@@ -45,7 +45,7 @@ class Lessons:
         positions, strain = self._with_support(positions)
         corrections = positions - self._base
 
-        width = max(float(np.ptp(positions[:, : len(weights)], axis=1).max()), 1e-6 * self._unit)
+        width = max(float(np.ptp(positions[:, : len(weights)], axis=1).max()), base.domain.margin)
         firmness = np.trace(strain.stiffness.T) / self._unit**2
         # No miss under a millionth of the map's width is worth any work.
         loss = max(strain.losses @ self.shares, (1e-6 * width) ** 2 * firmness @ self.shares)

@@ -10,6 +10,8 @@ from mlpmds_cli.arrays import Floats
 from mlpmds_cli.model.network import Network
 
 _TRIALS = 8
+# A unit steeper than this is a step, at the precision in which points are projected.
+_STEEPEST = 1e8
 # After this many steps, one that gains less than this share of the cost is the last.
 _PATIENCE, _LEAST_GAIN = 8, 0.005
 
@@ -89,7 +91,7 @@ def descend(
         for _ in range(_TRIALS):
             tried = network.stepped(np.linalg.solve(normal + np.diag(damping * scales), -gradient))
             tried = best_outputs(tried) if best_outputs else tried
-            if (found := costs(tried))[1] < cost:
+            if (found := costs(tried))[1] < cost and np.abs(tried.layers[0]).max() < _STEEPEST:
                 break
             damping *= 5
         else:

@@ -68,7 +68,7 @@ class Mesher:
             if triangles.shape[1] > MOST_TRIANGLES:
                 raise MlpmdsError(
                     f"a mesh that close needs over {MOST_TRIANGLES:,} triangles, more than PROJ "
-                    "loads; give a larger --tolerance"
+                    "loads; give a larger --tolerance, or use a default model, which is smooth"
                 )
         return self._trimmed(source, target, triangles)
 
@@ -83,7 +83,10 @@ class Mesher:
         return positions
 
     def _project(self, source: Floats) -> Floats:
-        return self._model.project(np.array(self._proj(*source, inverse=True))[::-1])[0]
+        return self._model.project(self._degrees(source))[0]
+
+    def _degrees(self, source: Floats) -> Floats:
+        return np.array(self._proj(source[0], source[1], inverse=True))[::-1]
 
     def _remoteness(self, corners: Floats) -> tuple[Floats, Floats, Bools]:
         """Of (2, 3, t) triangles: the least distance to the domain, the radius, and if on Earth."""
@@ -99,8 +102,13 @@ class Mesher:
         close = misses.reshape(len(_PROBES), -1).max(axis=0) <= np.maximum(tolerance, _LOOSE * gaps)
         # A few probes prove little about a large triangle.
         small = radii <= np.maximum(4 * self._cell, gaps)
-        upright = (_areas(target) > 0) | (radii < self._cell / np.where(gaps > 0, 1, 16))
-        return ~on_earth | (close & small & upright)
+        # A triangle that is turned over is too coarse, unless the model itself folds there.
+        upright = (_areas(target) > 0) | (radii < np.maximum(self._cell, gaps) / 16)
+        turned = source[..., ~upright]
+        centres = turned.mean(axis=1, keepdims=True)
+        specks = self._map((centres + (turned - centres) / 8).reshape(2, -1))
+        upright[~upright] = _areas(specks.reshape(turned.shape)) < 0
+        return ~on_earth | (close & small & upright) | (radii < gaps / 50)
 
     def _trimmed(self, source: Floats, target: Floats, triangles: Ints) -> Mesh:
         """Without the triangles off the Earth, and those outside the domain that cover part of it.
@@ -110,12 +118,13 @@ class Mesher:
         triangles = triangles[:, self._remoteness(source[:, triangles])[2]]
         outside = self._remoteness(source[:, triangles])[0] > 0
         flipped = _areas(target[:, triangles]) <= 0
-        probes = (_PROBES @ target[:, triangles[:, outside]]).reshape(2, -1)
-        covers = np.zeros(len(outside), bool)
-        covers[outside] = Inverse(self._model)(probes)[1].reshape(len(_PROBES), -1).any(axis=0)
         centres = source[:, triangles[:, flipped]].mean(axis=1)
-        centres = centres[:, np.hypot(*centres) < _RIM]
-        _, folded = self._model.project(np.array(self._proj(*centres, inverse=True))[::-1])
+        _, folded = self._model.project(self._degrees(centres[:, np.hypot(*centres) < _RIM]))
+        covers = np.zeros(len(outside), bool)
+        if not folded.any():  # else no trimming can save the inverse
+            probes = (_PROBES @ target[:, triangles[:, outside & ~flipped]]).reshape(2, -1)
+            inside = Inverse(self._model)(probes)[1]
+            covers[outside & ~flipped] = inside.reshape(len(_PROBES), -1).any(axis=0)
         used, kept = np.unique(triangles[:, ~(covers | (flipped & outside))], return_inverse=True)
         return Mesh(self._base, source[:, used], target[:, used], kept, int(folded.sum()))
 
@@ -144,7 +153,7 @@ def _bisect(triangles: Ints, settled: Bools, vertices: int) -> tuple[Ints, Bools
     # A triangle can be cut on a short side only after it is cut on its long one.
     while (wanted & ~cut[own[0]]).any():
         cut[own[0, wanted]] = True
-        wanted = cut[own].any(axis=0)
+        wanted = cut[own].max(axis=0)
     middles = np.where(cut, vertices + np.cumsum(cut) - 1, -1)[own]
     whole = middles[0] < 0
     pieces = [triangles[:, whole]]

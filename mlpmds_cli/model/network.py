@@ -34,16 +34,23 @@ class Network:
         return cls(shift, float(spread), layers, activation)
 
     @cached_property
-    def _single(self) -> tuple[Floats, ...]:
-        return tuple(layer.astype(np.float32) for layer in self.layers)
+    def _quick(self) -> tuple[Floats, ...]:
+        """The layers in float32, if there is one hidden layer.
+
+        Between two, BLAS orders its sums by a column's place, and float32 would show that.
+        """
+        dtype = np.float32 if len(self.layers) == 2 else np.float64
+        return tuple(layer.astype(dtype) for layer in self.layers)
 
     def __call__(self, inputs: Floats) -> Floats:
-        """Outputs, (dim, n) in float32, of (P, n) inputs."""
+        """Outputs, (dim, n), of (P, n) inputs."""
         count = inputs.shape[1]
-        padded = np.zeros((len(inputs) + 1, count + -count % _COLUMN_MULTIPLE), np.float32)
+        padded = np.zeros(
+            (len(inputs) + 1, count + -count % _COLUMN_MULTIPLE), self._quick[0].dtype
+        )
         padded[:-1, :count] = (inputs - self.shift) * (1 / self.scale)
         padded[-1] = 1
-        return self._run(self._single, padded)[-1][:, :count]
+        return self._run(self._quick, padded)[-1][:, :count]
 
     def signals(self, inputs: Floats) -> list[Floats]:
         """In float64: what enters each layer, with a last row of ones, and then the outputs."""

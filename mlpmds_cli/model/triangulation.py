@@ -1,6 +1,7 @@
 """A Landmark MDS model: choose the landmarks, solve them, and put the map in its frame."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -8,11 +9,42 @@ from mlpmds_cli.arrays import Floats
 from mlpmds_cli.earth.coordinates import canonical, cartesian
 from mlpmds_cli.mds.landmarks import fit_landmarks
 from mlpmds_cli.mds.orientation import earth_frame, principal_frame
-from mlpmds_cli.model.learning import describe
+from mlpmds_cli.model.learning import describe, resolve_metric
 from mlpmds_cli.model.projection import Model
 from mlpmds_cli.model.training import base_model
 from mlpmds_cli.sampling.maxmin import spread_out
 from mlpmds_cli.sampling.sample import Sample
+from mlpmds_cli.sampling.samplers import Drawn
+from mlpmds_cli.settings import LandmarkSettings, MdsSettings, SampleSettings
+
+
+def learn_landmarks(
+    draw: Callable[[SampleSettings], Drawn],
+    settings: LandmarkSettings,
+    seed: int,
+    features: tuple[str, ...] = (),
+    altitude: str | None = None,
+    jobs: int | None = None,
+) -> tuple[Model, Floats, Sample]:
+    """A model, its eigenvalues, and evidence for its error. `draw` makes a pass over the rows."""
+    on_earth, count = not features, settings.landmarks
+    metric = str(resolve_metric(MdsSettings(settings.metric), on_earth).metric)
+    altitude = altitude if on_earth and metric == "euclidean" else None
+    sample, evidence = draw(SampleSettings(size=max(count, SampleSettings.size)))
+    # Max-min chooses among one row of each small cell. For a random choice, shuffled rows come
+    # before those, which then only make up for repeats.
+    draws = [evidence]
+    if settings.choice == "random" or features:
+        draws.insert(0, draw(SampleSettings(size=count, method="uniform")).evidence)
+    candidates = np.hstack([each.coordinates[:, each.weights > 0] for each in draws])
+    if on_earth and not altitude:
+        candidates = candidates[:2]
+    chosen = choose_landmarks(candidates, count, settings.choice, on_earth, seed)
+    model, eigenvalues = _landmark_model(
+        chosen, sample, metric, settings.dim, features, altitude, jobs
+    )
+    recorded = {"lmds": asdict(replace(settings, metric=metric))}
+    return replace(model, seed=seed, settings=recorded), eigenvalues, evidence
 
 
 def choose_landmarks(
@@ -36,14 +68,14 @@ def choose_landmarks(
     return candidates[:, firsts[:count]]
 
 
-def landmark_model(
+def _landmark_model(
     coordinates: Floats,
     sample: Sample,
     metric: str,
     dim: int,
-    features: tuple[str, ...] = (),
-    altitude: str | None = None,
-    jobs: int | None = None,
+    features: tuple[str, ...],
+    altitude: str | None,
+    jobs: int | None,
 ) -> tuple[Model, Floats]:
     """The model of (P, k) landmarks, and their eigenvalues. `sample` sets its frame and domain."""
     landmarks, eigenvalues = fit_landmarks(coordinates, metric, not features, dim, jobs)

@@ -22,8 +22,8 @@ class Estimate(NamedTuple):
     neighbour_distance: float
 
 
-def estimate_error(model: Model, evidence: Sample, rows: int) -> Estimate:
-    """Against the geodesic, or the Euclidean distance of features. `evidence` stands for `rows`."""
+def estimate_error(model: Model, evidence: Sample) -> Estimate:
+    """Against the geodesic, or the Euclidean distance of features."""
     used = evidence.weights > 0
     coordinates, weights = evidence.coordinates[:, used], evidence.weights[used]
     problem = Problem.of(coordinates, weights / weights.sum(), "geodesic", not model.features)
@@ -32,8 +32,7 @@ def estimate_error(model: Model, evidence: Sample, rows: int) -> Estimate:
 
     few, shares = problem.stand_ins(_PAIRED)
     loss, _ = StoredStress(space.take(few), shares, pairs.STRESS)(positions[:, few])
-    # Pairs of a row with itself are in that mean, as zeros.
-    rmse = float(np.sqrt(loss * rows / max(rows - 1, 1))) * space.unit
+    rmse = float(np.sqrt(loss)) * space.unit
 
     cumulative = np.cumsum(problem.shares)
     queries = np.searchsorted(cumulative, (np.arange(_QUERIES) + 0.5) / _QUERIES * cumulative[-1])

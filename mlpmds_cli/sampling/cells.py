@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Floats, Ints, sum_by
 from mlpmds_cli.earth.coordinates import cartesian
 from mlpmds_cli.sampling.sample import Sample
 
@@ -22,7 +22,7 @@ def gather(points: Sample, vectors: Floats, cells: Ints) -> Sample:
     reach = np.linalg.norm(vectors - vectors[:, kept[cells]], axis=0) + points.radii
     radii = np.zeros(len(kept))
     np.maximum.at(radii, cells, reach)
-    return Sample(points.coordinates[:, kept], np.bincount(cells, points.weights), radii)
+    return Sample(points.coordinates[:, kept], sum_by(cells, points.weights), radii)
 
 
 def partition(vectors: Floats, weights: Floats, size: int) -> Ints:

@@ -7,7 +7,6 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.earth.coordinates import MEAN_RADIUS, canonical, cartesian, normals
-from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.sampling.linkage import Tree, build_tree, link
 from mlpmds_cli.sampling.maxmin import spread_out
 from mlpmds_cli.sampling.medoids import medoids
@@ -25,8 +24,6 @@ class DbscanSampler:
     """Keeps every row's place, since any row may join two clusters."""
 
     def __init__(self, settings: SampleSettings) -> None:
-        if not settings.eps_km or not all(eps > 0 for eps in settings.eps_km):
-            raise MlpmdsError(f"--eps-km needs radii above zero, not {list(settings.eps_km)}")
         # Medoids say little about where the rows are, so a map's error is estimated on cells.
         self._settings, self._cells = settings, CellSampler(1)
 

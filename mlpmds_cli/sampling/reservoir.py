@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Floats, sum_by
 from mlpmds_cli.sampling.cells import gather, partition
 from mlpmds_cli.sampling.sample import Sample
 
@@ -46,7 +46,7 @@ def sample_clusters(drawn: Sample, extremes: Floats, size: int) -> Sample:
     vectors, twins = np.unique(
         np.hstack([drawn.coordinates, extremes]), axis=1, return_inverse=True
     )
-    weights = np.bincount(twins, np.pad(drawn.weights, (0, extremes.shape[1])))
+    weights = sum_by(twins, np.pad(drawn.weights, (0, extremes.shape[1])))
     cells = partition(vectors, weights, size)
     if len(weights) > size:
         from sklearn.cluster import KMeans

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Floats, Ints, sum_by
 from mlpmds_cli.earth.coordinates import MEAN_RADIUS, wrap_longitudes
 from mlpmds_cli.sampling.sample import Sample
 
@@ -61,8 +61,8 @@ class Counter:
             cells, count = _group(keys & _mask(level))
         self._level = max(self._level, level)
         kept = _first_ranked(cells, count, keys, weights)
-        rows = np.bincount(cells, rows, count).astype(np.float64)
-        weights = rows if weights is None else np.bincount(cells, weights, count)
+        rows = sum_by(cells, rows, count)
+        weights = rows if weights is None else sum_by(cells, weights, count)
         return Tally(coordinates[:, kept], keys[kept], weights, rows, level)
 
     def _finest_level(self, keys: Ints, lowest: int) -> int:

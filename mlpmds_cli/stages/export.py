@@ -16,8 +16,8 @@ from mlpmds_cli.model.projection import Model
 
 log = logging.getLogger(__name__)
 
-# Shares of the map's width. A map with a tear bends far more, and its own error is far larger.
-_TOLERANCE, _TORN_TOLERANCE = 1e-5, 1e-4
+# Shares of the map's width. A map with a tear or with no base bends far more, and errs far more.
+_TOLERANCE, _ROUGH_TOLERANCE = 1e-5, 1e-4
 _FEW_TRIANGLES = 10_000
 _CHECKS = 100_000
 _NAMES = ("crs.wkt", "crs.json", "pipeline.txt")
@@ -37,7 +37,8 @@ def export(
     check_outputs([folder / name for name in (mesh_name, *_NAMES)], [model_path])
     width = model.facts["width"] or model.domain.margin
     if tolerance is None:
-        tolerance = width * (_TORN_TOLERANCE if model.facts["tear"] else _TOLERANCE)
+        rough = model.facts["tear"] or model.landmarks is not None or model.inputs != "base"
+        tolerance = width * (_ROUGH_TOLERANCE if rough else _TOLERANCE)
         # A small region is so nearly flat that this much would undo what its model learned.
         if mesher.build(tolerance).triangles.shape[1] < _FEW_TRIANGLES:
             tolerance /= 10

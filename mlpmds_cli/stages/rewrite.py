@@ -19,9 +19,9 @@ from mlpmds_cli.stages.progress import progress
 from mlpmds_cli.threads import ordered_map
 
 # The new columns of a copied row group are held whole, and each chunk costs some Python.
-_LONGEST_COPIED_GROUP = 1 << 21
-_FEWEST_ROWS_A_GROUP = 8192
-_FEW_GROUPS = 64
+_LONGEST_COPIED_GROUP = 6_000_000
+_FEWEST_ROWS_A_GROUP = 16_384
+_FEW_GROUPS = 16
 _MOST_CHUNKS_A_FILE = 50_000
 
 

@@ -1,0 +1,60 @@
+"""How a command that learns a map begins and ends: checks first, then the map and its error."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from mlpmds_cli.io.files import PathLike, check_outputs
+from mlpmds_cli.io.models import save_model
+from mlpmds_cli.io.points import PointSource, open_points
+from mlpmds_cli.model.projection import Model
+from mlpmds_cli.quality.estimate import estimate_error
+from mlpmds_cli.sampling.sample import Sample
+from mlpmds_cli.settings import ReadOptions, Workers
+from mlpmds_cli.stages.project import check_map, project_source
+
+
+@dataclass(frozen=True)
+class MapJob:
+    """Where the map goes, and the model if it is to be saved."""
+
+    read: ReadOptions
+    workers: Workers
+    output: PathLike
+    save_model: PathLike | None = None
+    table_format: str | None = None
+    prefix: str = ""
+
+    def open(
+        self, points: Sequence[PathLike], dim: int, also: PathLike | None = None
+    ) -> PointSource:
+        """The points, unless their map could not be written. `also` is another input."""
+        check_outputs([self.output, self.save_model], [*points, also])
+        source = open_points(points, self.read)
+        check_map(source, self.output, self.table_format, self.prefix, dim)
+        return source
+
+    def finish(self, source: PointSource, model: Model, evidence: Sample) -> dict[str, Any]:
+        """Write the outputs. Gives the summary, with the error that `evidence` shows."""
+        with ThreadPoolExecutor(1) as aside:
+            estimating = aside.submit(estimate_error, model, evidence)
+            summary = project_source(
+                source,
+                model,
+                self.output,
+                self.workers,
+                table_format=self.table_format,
+                prefix=self.prefix,
+                details={"weight_column": self.read.weight_column},
+            )
+        if self.save_model is not None:
+            save_model(self.save_model, model)
+        estimate, suffix = estimating.result(), "" if model.features else "_m"
+        # Pairs of a row with itself are in the estimate's mean, as zeros.
+        rows = summary["rows"] - summary["rows_without_coordinates"] - summary["rows_invalid"]
+        return summary | {
+            f"rmse{suffix}": estimate.rmse * (rows / max(rows - 1, 1)) ** 0.5,
+            "neighbour_relative_error": estimate.neighbour_error,
+            f"neighbour_distance{suffix}": estimate.neighbour_distance,
+        }
