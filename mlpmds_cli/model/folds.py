@@ -13,7 +13,9 @@ from mlpmds_cli.model.projection import Model
 
 # Areas relative to the azimuthal base. Under the first counts as a fold, which leaves room for a
 # dip between the points checked; the penalty sets in softly round the second.
-LEAST_AREA, WANTED_AREA, _SOFTNESS = 0.01, 0.06, 0.02
+LEAST_AREA, _WANTED_AREA, _SOFTNESS = 0.01, 0.06, 0.02
+# Mending one fold tends to open another wherever the area is under this.
+_WATCHED_AREA = 0.5
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Areas:
         return areas
 
     def _residuals(self, network: Network) -> Floats:
-        shortfall = (WANTED_AREA - self.of(network)) / _SOFTNESS
+        shortfall = (_WANTED_AREA - self.of(network)) / _SOFTNESS
         return self.strength * _SOFTNESS * np.logaddexp(0, shortfall)
 
     def cost(self, network: Network) -> float:
@@ -87,7 +89,7 @@ class Survey(NamedTuple):
 
     def lowest(self, count: int) -> Floats:
         """Some points of small area: all of the very smallest, and ever fewer of the rest."""
-        low = np.flatnonzero(self.areas <= max(3 * WANTED_AREA, self.areas.min()))
+        low = np.flatnonzero(self.areas <= max(_WATCHED_AREA, self.areas.min()))
         ranks = np.linspace(0, 1, count, endpoint=False) ** 2 * len(low)
         order: Ints = np.argsort(self.areas[low], kind="stable")
         return self.points[:, low[order[sorted(set(ranks.astype(int)))]]]

@@ -7,12 +7,13 @@ import numpy as np
 from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.mds.placement import Placer, Strain
-from mlpmds_cli.mds.search import Problem, Search
-from mlpmds_cli.mds.space import blur_of
+from mlpmds_cli.mds.search import Problem
+from mlpmds_cli.mds.space import blur_of, squared_lengths
 from mlpmds_cli.model.domain import Region
 from mlpmds_cli.model.marquardt import Targets
 from mlpmds_cli.model.objective import Objective
 from mlpmds_cli.model.projection import Model
+from mlpmds_cli.settings import OBJECTIVES, MdsSettings
 
 _ANCHORS = 200
 _SUPPORT = 300
@@ -31,15 +32,21 @@ class Lessons:
     """
 
     def __init__(
-        self, base: Model, coordinates: Floats, weights: Floats, positions: Floats, search: Search
+        self,
+        base: Model,
+        coordinates: Floats,
+        weights: Floats,
+        positions: Floats,
+        mds: MdsSettings,
+        seed: int,
     ) -> None:
-        support = _support(base, coordinates, np.random.default_rng(search.seed))
-        if search.settings.solver == "classical":  # its layout is no minimum of the objective
+        support = _support(base, coordinates, np.random.default_rng(seed))
+        if mds.solver == "classical":  # its layout is no minimum of the objective
             support = support[:, :0]
         coordinates = np.hstack([coordinates, support])
         self.shares = np.pad(weights / weights.sum(), (0, support.shape[1]))
         self._problem = Problem.of(coordinates, self.shares, base.metric, not base.features)
-        self._search, self._unit = search, self._problem.space.unit
+        self._objective, self._unit = OBJECTIVES.index(mds.objective), self._problem.space.unit
         plane = base.chart.forward(coordinates)
         self._base = base.linear @ plane + base.offset
         positions, strain = self._with_support(positions)
@@ -70,7 +77,7 @@ class Lessons:
             space.distances(slice(None), anchors, np.float64),
             np.sqrt(np.outer(self._weights, shares)),
             self._unit,
-            self._search.objective,
+            self._objective,
             blur_of(space, np.float32),
         )
 
@@ -84,12 +91,18 @@ class Lessons:
         """The positions of all points, and the strain on each."""
         problem, known, (anchors, shares) = self._problem, positions.shape[1], self._anchors
         anchored = positions[:, anchors] / self._unit
-        placer = Placer(problem.space, np.arange(known), anchors, self._search.objective)
+        placer = Placer(problem.space, np.arange(known), anchors, self._objective)
         strain = placer.strain(positions / self._unit, anchored, shares)
         if known == len(self.shares):
             return positions, strain
         support = np.arange(known, len(self.shares))
-        placed, more = self._search.extend(problem, support, anchors, anchored, shares)
+        # Each starts with the correction of the anchor that is nearest on the base, not on the
+        # ground: the two differ across a tear, which a network cannot reach over.
+        base = self._base / self._unit
+        nearest = squared_lengths(base[:, support, None] - base[:, None, anchors]).argmin(axis=1)
+        start = base[:, support] + (anchored - base[:, anchors])[:, nearest]
+        placer = Placer(problem.space, support, anchors, self._objective)
+        placed, more = placer.place(start, anchored, shares, steps=4)
         return np.hstack([positions, placed * self._unit]), Strain.joined([strain, more])
 
     def _roots(self, strain: Strain) -> Floats:
@@ -104,7 +117,8 @@ def _support(base: Model, coordinates: Floats, random: np.random.Generator) -> F
     if not (isinstance(chart, Azimuthal) and isinstance(domain, Region)):
         blend = random.uniform(0, 0.5, count)
         return (1 - blend) * coordinates + blend * coordinates[:, random.permutation(count)]
-    rim = 0.99 * np.pi * chart.radius
+    # Round the rim a whole circle of the chart is one place, and no target there is of any use.
+    rim = 0.92 * np.pi * chart.radius
     spacing = np.sqrt(16 * domain.lattice(4, rim, 0.99).shape[1] / _SUPPORT)
     spread = domain.lattice(max(spacing, 1.0), rim, 0.99)
     near = chart.forward(coordinates[:, random.integers(count, size=_SUPPORT)])

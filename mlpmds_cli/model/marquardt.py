@@ -83,7 +83,7 @@ def descend(
         plain = sum(term.cost(candidate) for term in terms)
         return plain, plain + ridge * float(np.sum(candidate.layers[-1] ** 2))
 
-    (plain, cost), damping = costs(network), 1e-5 if best_outputs else 1e-4
+    (plain, cost), damping = costs(network), 1e-5 if best_outputs else 1e-3
     for step in range(steps):
         if plain <= enough:
             break

@@ -9,6 +9,7 @@ from mlpmds_cli.arrays import Floats
 
 # BLAS sums a ragged last few columns in another order, which would move a row with its neighbours.
 _COLUMN_MULTIPLE = 64
+_SIGNALS_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,10 @@ class Network:
         )
         padded[:-1, :count] = (inputs - self.shift) * (1 / self.scale)
         padded[-1] = 1
-        return self._run(self._quick, padded)[-1][:, :count]
+        units = max(map(len, self.layers))
+        step = _COLUMN_MULTIPLE * max(1, _SIGNALS_AT_ONCE // units // _COLUMN_MULTIPLE)
+        pieces = [padded[:, start : start + step] for start in range(0, count or 1, step)]
+        return np.hstack([self._run(self._quick, piece)[-1] for piece in pieces])[:, :count]
 
     def signals(self, inputs: Floats) -> list[Floats]:
         """In float64: what enters each layer, with a last row of ones, and then the outputs."""

@@ -17,7 +17,7 @@ from mlpmds_cli.model.network import Network
 from mlpmds_cli.model.principal import Principal
 
 # Rows at a time: few enough for the cache, many enough that threads seldom wait for the lock.
-BLOCK_ROWS = 8192
+BLOCK_ROWS = 32_768
 _SQUEEZED = np.radians(130)
 
 

@@ -9,7 +9,7 @@ from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.procrustes import fit_rigid
-from mlpmds_cli.mds.search import Problem, Search
+from mlpmds_cli.mds.search import Problem
 from mlpmds_cli.mds.starts import closest_azimuthal
 from mlpmds_cli.model.adam import fit_adam
 from mlpmds_cli.model.domain import Box, Region
@@ -73,8 +73,7 @@ def train(
 
     size = min(_LESSONS_AN_INPUT * len(inputs), _MOST_LESSONS)
     few, shares = _stand_ins(sample, base.metric, not base.features, size)
-    search = Search(mds, seed, 1)
-    lessons = Lessons(base, sample.coordinates[:, few], shares, positions[:, few], search)
+    lessons = Lessons(base, sample.coordinates[:, few], shares, positions[:, few], mds, seed)
     targets, random = lessons.targets, np.random.default_rng(seed)
     network = Network.empty(targets.inputs, lessons.shares, base.dim, settings.activation or "isru")
     if settings.layers:
