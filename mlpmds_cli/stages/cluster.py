@@ -84,7 +84,9 @@ def _connect(scheduler: str) -> Iterator[Any]:
     try:
         import distributed
     except ImportError as error:
-        raise MlpmdsError("--scheduler needs Dask: pip install 'mlpmds[cluster]'") from error
+        raise MlpmdsError(
+            "--scheduler needs Dask: install mlpmds with its cluster extra"
+        ) from error
     if not logger.isEnabledFor(logging.DEBUG):
         # Dask logs pages of tracebacks for the faults that this module reports in one line.
         for name in ("distributed", "distributed.client", "tornado", "asyncio"):
