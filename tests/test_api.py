@@ -25,9 +25,11 @@ def fitted():
 
 @parametrize_with_checks(
     [MLPMDS("features", epochs=5), LandmarkMDS("features")],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "rows of zero weight widen the domain"
-    },
+    expected_failed_checks=lambda estimator: (
+        {"check_sample_weight_equivalence_on_dense_data": "rows of zero weight widen the domain"}
+        if isinstance(estimator, MLPMDS)
+        else {}
+    ),
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -55,7 +55,8 @@ def closest_azimuthal(
     def mismatch(candidate: Floats) -> float:
         plane = Azimuthal(*candidate).forward(coordinates)
         linear, offset = fit_rigid(plane, positions, shares)
-        return float(np.sum((linear @ plane + offset - positions) ** 2, axis=0) @ shares)
+        # The fourth power makes points on the wrong side of the tear count most.
+        return float(np.sum((linear @ plane + offset - positions) ** 2, axis=0) ** 2 @ shares)
 
     centre = min([centre, *spiral(30).T], key=mismatch)
     turns = np.linspace(0, 2 * np.pi, 6, endpoint=False)

@@ -17,7 +17,7 @@ _ROUNDS, _PATIENT_ROUNDS, _STEPS = 12, 40, 2
 _HELD_A_ROUND = 120
 # Shares of the embedding's loss: an excess that ends the search, a gain that does, an excess that
 # calls for a second search, and what it is worth to have no fold outside the domain either.
-_CLOSE, _STALLED, _GOOD, _FADING_FOLD = 1e-3, 1e-4, 0.015, 2e-3
+_CLOSE, _STALLED, _GOOD, _FADING_FOLD = 1e-3, 1e-4, 3e-3, 2e-3
 
 
 def unfold(model: Model, network: Network, lessons: Lessons) -> Network:

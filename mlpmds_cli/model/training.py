@@ -40,7 +40,7 @@ def base_model(
     if features:
         chart = Principal.fit(sample.coordinates, sample.weights, len(positions))
     else:
-        few, shares = _stand_ins(sample, metric, True, 200)
+        few, shares = _stand_ins(sample, metric, True, 1000)
         chart = closest_azimuthal(sample.coordinates[:, few], shares, positions[:, few])
     plane = chart.forward(sample.coordinates)
     linear, offset = fit_rigid(plane, positions, sample.weights, mirror=bool(features))
