@@ -6,6 +6,8 @@ This module imports nothing heavy, so that `--help` can show the defaults.
 from dataclasses import dataclass
 
 DEFAULT_SEED = 0
+# A pass of MDS over all pairs of this many takes about a minute.
+MOST_POINTS = 300_000
 SAMPLE_METHODS = ("cells", "dbscan", "uniform")
 METRICS = ("geodesic", "haversine", "euclidean")
 OBJECTIVES = ("stress", "sammon", "log")

@@ -49,6 +49,33 @@ def test_run_reports_its_true_error(mlpmds, tmp_path):
     assert done.stdout.splitlines()[-1].startswith(f"Distance error: {error:.2f} m RMS overall")
 
 
+def test_run_reports_its_weighted_error(summary, tmp_path):
+    options = "--where", "country=GR", "--weight-column", "population"
+    figures = summary("run", PLACES, *options, "-o", tmp_path / "m.parquet")
+    (people,), (first, second) = (
+        columns(tmp_path / "m.parquet", "population"),
+        np.triu_indices(1986, 1),
+    )
+    misses = pdist(positions(tmp_path / "m.parquet").T) - geodesics(places("GR"))
+    error = np.sqrt(np.average(misses**2, weights=1.0 * people[first] * people[second]))
+    assert figures["rmse_m"] == pytest.approx(error, rel=1e-3)
+
+
+def test_limits_and_failed_fits_are_plain_errors(mlpmds, tmp_path):
+    many = write_points(tmp_path / "p.parquet", np.ones((2, 300_001)))
+    assert "over 300,000 rows" in mlpmds("mds", many, "-o", tmp_path / "e.csv", code=1).stderr
+    wild = "--optimizer", "adam", "--learning-rate", 1e12, "-o", tmp_path / "m.csv"
+    assert "--learning-rate" in mlpmds("run", DUMP, *wild, code=1).stderr
+
+
+def test_a_place_without_altitude_is_at_sea_level(mlpmds, tmp_path):
+    (path := tmp_path / "p.csv").write_text("lat,lon,height\n47,8,\n47,8,300\n47.01,8,0\n")
+    options = "--metric", "euclidean", "--alt-column", "height", "--dim", 3
+    mlpmds("run", path, *options, "-o", tmp_path / "m.parquet")
+    layout = columns(tmp_path / "m.parquet", "map_x", "map_y", "map_z")
+    assert pdist(layout.T)[0] == pytest.approx(300, abs=1)
+
+
 def test_rows_at_zero_and_of_zero_weight_are_placed_but_pull_on_nothing(summary, tmp_path):
     greece = places("GR", most=400)
     rows = np.hstack([greece, [[0] * 9 + [48.8], [0] * 9 + [2.3]]])

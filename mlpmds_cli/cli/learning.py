@@ -23,7 +23,12 @@ _COUNT, _POSITIVE = click.IntRange(1), Finite(0, min_open=True)
 sampling = bundle(
     "sampling",
     SampleSettings,
-    _option("--size", click.IntRange(1, 300_000), SampleSettings.size, "Points in the sample."),
+    _option(
+        "--size",
+        click.IntRange(1, settings.MOST_POINTS),
+        SampleSettings.size,
+        "Points in the sample.",
+    ),
     _choice("--method", settings.SAMPLE_METHODS, SampleSettings.method, "How to choose them."),
     _option(
         "--weights/--no-weights",

@@ -15,9 +15,6 @@ from mlpmds_cli.mds.space import Matrix
 from mlpmds_cli.mds.stress import stress_of
 from mlpmds_cli.settings import MdsSettings
 
-# A pass over all pairs of this many takes about a minute.
-MOST_POINTS = 300_000
-
 
 class Embedding(NamedTuple):
     """(dim, n) positions in the input's units, and how good exactly those positions are.
@@ -50,11 +47,6 @@ def embed_points(
     distinct, twins = np.unique(coordinates, axis=1, return_inverse=True)
     shares = np.bincount(twins, weights) / weights.sum()
     problem = Problem.of(distinct, shares, settings.metric, on_earth)
-    if len(shares) > MOST_POINTS:
-        raise MlpmdsError(
-            f"exact MDS takes at most {MOST_POINTS:,} distinct points, and these are "
-            f"{len(shares):,}; give it a sample, or use `mlpmds run`"
-        )
     return _embed(problem, twins, weights, Search(settings, seed, jobs))
 
 

@@ -34,13 +34,16 @@ def fit_adam(
     used = weights > 0
     seen = ((inputs - empty.shift) / empty.scale).T[used].astype(np.float32)
     wanted = ((outputs - mean) / spread).T[used].astype(np.float32)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore", ConvergenceWarning)  # the epochs are the user's choice
-        regressor.fit(
-            seen,
-            wanted if len(outputs) > 1 else wanted.ravel(),
-            sample_weight=weights[used] / weights[used].mean(),
-        )
+        try:
+            regressor.fit(
+                seen,
+                wanted if len(outputs) > 1 else wanted.ravel(),
+                sample_weight=weights[used] / weights[used].mean(),
+            )
+        except ValueError as error:
+            raise MlpmdsError(f"Adam failed; try a lower --learning-rate: {error}") from error
     layers = [
         np.vstack([slopes, biases]).T.astype(np.float64)
         for slopes, biases in zip(regressor.coefs_, regressor.intercepts_, strict=True)

@@ -1,5 +1,6 @@
 """Training as the commands and the estimator do it: with a held-out share, and facts for `info`."""
 
+import logging
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -14,6 +15,8 @@ from mlpmds_cli.model.projection import Model
 from mlpmds_cli.model.training import base_model, train
 from mlpmds_cli.sampling.sample import Sample
 from mlpmds_cli.settings import MdsSettings, TrainSettings
+
+log = logging.getLogger(__name__)
 
 # A domain that comes within this share of the rim's distance surrounds the tear.
 _NEAR_THE_RIM = 0.7
@@ -40,6 +43,8 @@ def learn(
     # The layout in memory decides the order of sums, and so the last bits of the model.
     sample, positions = Sample(*map(np.ascontiguousarray, sample)), np.ascontiguousarray(positions)
     if not features and (mds.metric != "euclidean" or len(sample.coordinates) == 2):
+        if altitude:
+            log.info("Only --metric euclidean uses altitude; this map is of the surface.")
         sample, altitude = sample._replace(coordinates=sample.coordinates[:2]), None
     order = np.random.default_rng(seed).permutation(len(sample.weights))
     held_out, shown = map(np.sort, np.split(order, [round(settings.holdout * len(order))]))

@@ -25,15 +25,15 @@ def learn_landmarks(
     features: tuple[str, ...] = (),
     altitude: str | None = None,
     jobs: int | None = None,
-) -> tuple[Model, Floats, Sample]:
-    """A model, its eigenvalues, and evidence for its error. `draw` makes a pass over the rows."""
+) -> tuple[Model, Floats, Drawn]:
+    """A model, its eigenvalues, and a draw to judge it on. `draw` makes a pass over the rows."""
     on_earth, count = not features, settings.landmarks
     metric = str(resolve_metric(MdsSettings(settings.metric), on_earth).metric)
     altitude = altitude if on_earth and metric == "euclidean" else None
-    sample, evidence = draw(SampleSettings(size=max(count, SampleSettings.size)))
+    drawn = draw(SampleSettings(size=max(count, SampleSettings.size)))
     # Max-min chooses among one row of each small cell. For a random choice, shuffled rows come
     # before those, which then only make up for repeats.
-    draws = [evidence]
+    draws = [drawn.evidence]
     if settings.choice == "random" or features:
         draws.insert(0, draw(SampleSettings(size=count, method="uniform")).evidence)
     candidates = np.hstack([each.coordinates[:, each.weights > 0] for each in draws])
@@ -41,10 +41,10 @@ def learn_landmarks(
         candidates = candidates[:2]
     chosen = choose_landmarks(candidates, count, settings.choice, on_earth, seed)
     model, eigenvalues = _landmark_model(
-        chosen, sample, metric, settings.dim, features, altitude, jobs
+        chosen, drawn.sample, metric, settings.dim, features, altitude, jobs
     )
     recorded = {"lmds": asdict(replace(settings, metric=metric))}
-    return replace(model, seed=seed, settings=recorded), eigenvalues, evidence
+    return replace(model, seed=seed, settings=recorded), eigenvalues, drawn
 
 
 def choose_landmarks(

@@ -12,7 +12,7 @@ _COVERAGE = 0.25
 
 def sample_cells(points: Sample, size: int) -> Sample:
     """At most `size` of some distinct places, each standing for a cell of them."""
-    vectors = cartesian(points.coordinates[:2])
+    vectors = cartesian(points.coordinates)
     return gather(points, vectors, partition(vectors, points.weights, size))
 
 

@@ -18,10 +18,14 @@ _KEPT_A_POINT, _LEAST_KEPT = 8, 16_000
 
 
 class Drawn(NamedTuple):
-    """The sample, and a larger one with true weights, on which to estimate a map's error."""
+    """The sample, and a larger one with true weights, on which to estimate a map's error.
+
+    `paired` is the chance that two rows drawn by weight are not the same row.
+    """
 
     sample: Sample
     evidence: Sample
+    paired: float = 1.0
 
 
 class Sampler(Protocol):

@@ -91,6 +91,9 @@ def _keys(coordinates: Floats) -> Ints:
     keys = ((latitudes + 90) * _STEPS_PER_DEGREE).astype(np.int64)
     keys <<= 32
     keys |= ((eastings + 180) * _STEPS_PER_DEGREE).astype(np.int64)
+    if len(coordinates) > 2:
+        # Rows above one another stay apart for as long as cells are under about ten metres.
+        keys ^= (coordinates[2] * 100).astype(np.int64) % 1021
     return keys
 
 

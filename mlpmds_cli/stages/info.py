@@ -3,17 +3,20 @@
 from dataclasses import asdict
 from typing import Any
 
-from mlpmds_cli.io.artifacts import read_record, require_kind
-from mlpmds_cli.io.files import PathLike
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.artifacts import read_record
+from mlpmds_cli.io.files import PathLike, input_name
 from mlpmds_cli.io.models import load_model
 from mlpmds_cli.io.readers import ParquetReader, open_reader
-
-_KINDS = ("model", "map", "sample", "embedding", "report", "cloud")
 
 
 def info(path: PathLike) -> dict[str, Any]:
     """An artifact's record, with a model's parts or a table's size."""
-    record = require_kind(path, read_record(path), *_KINDS)
+    if (record := read_record(path)) is None:
+        raise MlpmdsError(
+            f"{input_name(path)} is not an mlpmds artifact; those are the Parquet and NPZ files "
+            "that its commands write"
+        )
     head = {"kind": record.kind, "format_version": record.format_version, "seed": record.seed}
     if record.kind == "model":
         return head | _model_summary(path) | {"settings": record.settings}

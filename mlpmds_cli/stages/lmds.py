@@ -22,7 +22,7 @@ def lmds(
     """Write some files with their positions by landmarks. `outputs` are those of a `MapJob`."""
     job = MapJob(read, workers, **outputs)
     source = job.open(points, settings.dim)
-    model, eigenvalues, evidence = learn_landmarks(
+    model, eigenvalues, drawn = learn_landmarks(
         lambda sampling: draw(source, read, sampling, seed, workers)[0],
         settings,
         seed,
@@ -36,4 +36,4 @@ def lmds(
         "landmarks": model.landmarks.coordinates.shape[1],
         "eigenvalues": eigenvalues.tolist(),
     }
-    return job.finish(source, model, evidence) | solved
+    return job.finish(source, model, drawn) | solved

@@ -10,7 +10,7 @@ from mlpmds_cli.io.models import save_model
 from mlpmds_cli.io.points import PointSource, open_points
 from mlpmds_cli.model.projection import Model
 from mlpmds_cli.quality.estimate import estimate_error
-from mlpmds_cli.sampling.sample import Sample
+from mlpmds_cli.sampling.samplers import Drawn
 from mlpmds_cli.settings import ReadOptions, Workers
 from mlpmds_cli.stages.project import check_map, project_source
 
@@ -35,10 +35,10 @@ class MapJob:
         check_map(source, self.output, self.table_format, self.prefix, dim)
         return source
 
-    def finish(self, source: PointSource, model: Model, evidence: Sample) -> dict[str, Any]:
-        """Write the outputs. Gives the summary, with the error that `evidence` shows."""
+    def finish(self, source: PointSource, model: Model, drawn: Drawn) -> dict[str, Any]:
+        """Write the outputs. Gives the summary, with the error on the draw's evidence."""
         with ThreadPoolExecutor(1) as aside:
-            estimating = aside.submit(estimate_error, model, evidence)
+            estimating = aside.submit(estimate_error, model, drawn.evidence)
             summary = project_source(
                 source,
                 model,
@@ -52,9 +52,8 @@ class MapJob:
             save_model(self.save_model, model)
         estimate, suffix = estimating.result(), "" if model.features else "_m"
         # Pairs of a row with itself are in the estimate's mean, as zeros.
-        rows = summary["rows"] - summary["rows_without_coordinates"] - summary["rows_invalid"]
         return summary | {
-            f"rmse{suffix}": estimate.rmse * (rows / max(rows - 1, 1)) ** 0.5,
+            f"rmse{suffix}": estimate.rmse / drawn.paired**0.5,
             "neighbour_relative_error": estimate.neighbour_error,
             f"neighbour_distance{suffix}": estimate.neighbour_distance,
         }

@@ -1,5 +1,6 @@
 """Exact MDS of every row of a table, or of a distance matrix."""
 
+import itertools
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts import Record
 from mlpmds_cli.io.columns import text_column, to_arrow, to_table
 from mlpmds_cli.io.files import PathLike, check_outputs
@@ -17,9 +19,10 @@ from mlpmds_cli.io.tables import write_table
 from mlpmds_cli.io.writers import output_format
 from mlpmds_cli.mds.embed import Embedding, embed_matrix, embed_points
 from mlpmds_cli.model.learning import resolve_metric
-from mlpmds_cli.settings import DEFAULT_SEED, MdsSettings, ReadOptions
+from mlpmds_cli.settings import DEFAULT_SEED, MOST_POINTS, MdsSettings, ReadOptions, Workers
 from mlpmds_cli.stages.additions import map_columns
 from mlpmds_cli.stages.project import check_map
+from mlpmds_cli.stages.scan import scan
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +44,7 @@ def mds(
     check_map(source, output, table_format, prefix, scaling.dim)
     seed = origin.seed or DEFAULT_SEED if seed is None else seed
 
+    _check_size(source, jobs)
     batch = source.read()
     located = ~np.isnan(batch.coordinates[0])
     weights = pulling_weights(batch, source)[located]
@@ -69,6 +73,16 @@ def mds(
     write_table(output, table, record, table_format)
     counts = batch.counts
     return {"output": str(output), **counts.as_dict(), **figures, "description": counts.describe()}
+
+
+def _check_size(source: PointSource, jobs: int | None) -> None:
+    """Refuse too many rows as soon as they are seen, not after reading them all."""
+    counts = scan(source, lambda batch: batch.counts.rows, Workers(jobs))
+    if any(rows > MOST_POINTS for rows in itertools.accumulate(counts)):
+        raise MlpmdsError(
+            f"{source.name} has over {MOST_POINTS:,} rows, the most for exact MDS; "
+            "give it a sample, or use `mlpmds run`"
+        )
 
 
 def _open(points: Sequence[PathLike], read: ReadOptions) -> tuple[PointSource, ReadOptions, Record]:

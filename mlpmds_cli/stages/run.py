@@ -35,11 +35,12 @@ def run(
     if earlier is not None:
         check_alignable(earlier, scaling.dim, len(read.features))
 
-    (sample, evidence), _ = draw(source, read, sampling, seed, workers)
+    drawn, _ = draw(source, read, sampling, seed, workers)
+    sample = drawn.sample
     embedding = embed_points(
         sample.coordinates, sample.weights, scaling, not read.features, seed, workers.jobs
     )
     figures = embedding_figures(embedding, scaling, in_metres=not read.features)
     settings = {"sample": asdict(sampling), "mds": asdict(scaling)}
     model, trained = fit(sample, embedding.positions, settings, training, seed, read, earlier)
-    return job.finish(source, model, evidence) | trained | {"mds": figures}
+    return job.finish(source, model, drawn) | trained | {"mds": figures}

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from mlpmds_cli.io.artifacts import Record
 from mlpmds_cli.io.files import PathLike, check_outputs
 from mlpmds_cli.io.points import PointBatch, PointSource, RowCounts, open_points
@@ -48,13 +50,13 @@ def draw(
 ) -> tuple[Drawn, RowCounts]:
     """The sample of an open source, and the count of each kind of row."""
     sampler = make_sampler(settings, not read.features, seed)
-    total = RowCounts()
+    total, moments = RowCounts(), np.zeros(2)
 
     def reduced() -> Iterator[Any]:
-        nonlocal total
+        nonlocal total, moments
         found = False
-        for counts, kept in scan(source, functools.partial(_reduce, sampler), workers):
-            total += counts
+        for counts, sums, kept in scan(source, functools.partial(_reduce, sampler), workers):
+            total, moments = total + counts, moments + sums
             if kept is not None:
                 found = True
                 yield kept
@@ -63,14 +65,17 @@ def draw(
 
     drawn = weighted(sampler.finish(reduced()), settings)
     log.debug("Sampled %d points", len(drawn.sample.weights))
-    return drawn, total
+    return drawn._replace(paired=1 - moments[1] / moments[0] ** 2 or 1.0), total
 
 
-def _reduce(sampler: Sampler, batch: PointBatch) -> tuple[RowCounts, Any]:
+def _reduce(sampler: Sampler, batch: PointBatch) -> tuple[RowCounts, tuple[float, float], Any]:
+    """A batch's counts, the sums of its weights and of their squares, and what is kept."""
     coordinates, weights = batch.coordinates, batch.weights
     if not batch.usable.any():
-        return batch.counts, None
+        return batch.counts, (0, 0), None
     if not batch.usable.all():
         coordinates = coordinates[:, batch.usable]
         weights = None if weights is None else weights[batch.usable]
-    return batch.counts, sampler.reduce(coordinates, weights)
+    count = coordinates.shape[1]
+    sums = (count, count) if weights is None else (weights.sum(), float(weights @ weights))
+    return batch.counts, sums, sampler.reduce(coordinates, weights)
