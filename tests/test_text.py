@@ -16,7 +16,7 @@ from mlpmds_cli.io.columns import text_column
 from mlpmds_cli.io.layout import MAX_LINE_BYTES, Layout
 from mlpmds_cli.io.numbers import parse_numbers
 from mlpmds_cli.io.points import open_points
-from mlpmds_cli.io.text import TextFile, read_rows, read_text
+from mlpmds_cli.io.text import TextFile, read_text
 from mlpmds_cli.settings import ReadOptions
 
 CLEAN = "code,lat,lon,name\n007026,48.5,9.25,Tübingen\nNA,-22.5,17.125,Windhoek\n"
@@ -137,11 +137,6 @@ def test_tables_without_coordinates(tmp_path):
     table, layout = read_text(path)
     assert table.to_pydict() == {"column_1": ["A", "B"], "A": ["0", "1,5"], "B": ["1,5", "0"]}
     assert layout.decimal_comma
-    assert [(row.line, row.cells[1]) for row in read_rows(path)[1]] == [
-        (3, "A"),
-        (4, "0"),
-        (5, "1,5"),
-    ]
 
 
 def test_numbers_that_could_be_thousands_are_not_guessed():

@@ -224,13 +224,6 @@ def read_text(path: PathLike, encoding: str | None = None, header: bool = True) 
     return TextTable(concatenate(tables, file.schema), file.layout)
 
 
-def read_rows(path: PathLike, encoding: str | None = None) -> tuple[Layout, Iterator[Row]]:
-    """The rows below any titles, the header too, for a table whose rows may differ in length."""
-    file = open_text(path, encoding, header=False)
-    rows = (row for block in file.blocks() for row in file.rows(block))
-    return file.layout, (row for row in rows if not _is_filler(row.cells))
-
-
 def concatenate(tables: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
     """Tables of this schema, or none, end to end."""
     return pa.Table.from_batches([part for table in tables for part in table.to_batches()], schema)

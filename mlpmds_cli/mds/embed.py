@@ -12,7 +12,7 @@ from mlpmds_cli.mds.orientation import earth_frame, principal_frame
 from mlpmds_cli.mds.search import Problem, Search
 from mlpmds_cli.mds.solvers import Layout
 from mlpmds_cli.mds.space import Matrix
-from mlpmds_cli.mds.stress import stress_of
+from mlpmds_cli.mds.stress import Advance, ignore, stress_of
 from mlpmds_cli.settings import MdsSettings
 
 
@@ -39,6 +39,7 @@ def embed_points(
     on_earth: bool = True,
     seed: int = 0,
     jobs: int | None = None,
+    advance: Advance = ignore,
 ) -> Embedding:
     """Lay out (P, n) places or feature vectors. Equal points get equal positions."""
     if on_earth:
@@ -47,7 +48,7 @@ def embed_points(
     distinct, twins = np.unique(coordinates, axis=1, return_inverse=True)
     shares = np.bincount(twins, weights) / weights.sum()
     problem = Problem.of(distinct, shares, settings.metric, on_earth)
-    return _embed(problem, twins, weights, Search(settings, seed, jobs))
+    return _embed(problem, twins, weights, Search(settings, seed, jobs, advance))
 
 
 def embed_matrix(

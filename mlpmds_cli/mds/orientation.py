@@ -27,7 +27,7 @@ def frame_chart(
     South Pole, as on polar charts.
     """
     shares, vectors = weights / weights.sum(), normals(coordinates)
-    mean = vectors @ shares
+    mean: Floats = vectors @ shares
     if np.linalg.norm(mean) < _BALANCED:
         offsets = positions - (positions @ shares)[:, None]
         mean = vectors[:, np.argmin(np.sum(offsets**2, axis=0))]

@@ -14,7 +14,7 @@ from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.mds.solvers import Layout, solve_lbfgs, solve_smacof
 from mlpmds_cli.mds.space import Points, Space
 from mlpmds_cli.mds.starts import azimuthal_starts, closest_azimuthal, general_starts
-from mlpmds_cli.mds.stress import Stress, for_all_pairs, precision, stress_of
+from mlpmds_cli.mds.stress import Advance, Stress, for_all_pairs, ignore, precision, stress_of
 from mlpmds_cli.sampling.cells import partition, representatives
 from mlpmds_cli.settings import OBJECTIVES, MdsSettings
 from mlpmds_cli.threads import ordered_map
@@ -69,14 +69,16 @@ class Problem:
 
 
 class Search:
-    """Solves problems under one set of settings."""
+    """Solves problems under one set of settings, and tells `advance` of the pairs that it does."""
 
-    def __init__(self, settings: MdsSettings, seed: int, jobs: int | None) -> None:
-        self.settings, self.seed, self.jobs = settings, seed, jobs
+    def __init__(
+        self, settings: MdsSettings, seed: int, jobs: int | None, advance: Advance = ignore
+    ) -> None:
+        self.settings, self.seed, self.jobs, self._advance = settings, seed, jobs, advance
         self.objective = OBJECTIVES.index(settings.objective)
 
     def stress(self, problem: Problem) -> Stress:
-        return stress_of(problem.space, problem.shares, self.objective, self.jobs)
+        return stress_of(problem.space, problem.shares, self.objective, self.jobs, self._advance)
 
     def solve(self, problem: Problem) -> tuple[Layout, Floats | None]:
         """The layout of items with positive shares, and the eigenvalues if it is classical."""

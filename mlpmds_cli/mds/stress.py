@@ -15,6 +15,7 @@ from mlpmds_cli.mds.space import Points, Space, block_rows, blur_of, squared_len
 from mlpmds_cli.threads import ordered_map
 
 Stress = Callable[[Floats], tuple[float, Floats]]
+Advance = Callable[[int], None]
 
 # Up to here NumPy finishes before numba has loaded, and the distances take at most 32 MB.
 MOST_STORED = 4000
@@ -23,10 +24,16 @@ _MOST_DOUBLE = 600
 _STRIP_ROWS = 256
 
 
-def stress_of(space: Space, shares: Floats, objective: int, jobs: int | None = 1) -> Stress:
+def ignore(pairs: int) -> None:
+    """The `Advance` of a caller that shows no progress."""
+
+
+def stress_of(
+    space: Space, shares: Floats, objective: int, jobs: int | None = 1, advance: Advance = ignore
+) -> Stress:
     """The faster way to evaluate an objective for this many points; `shares` sum to one."""
     if isinstance(space, Points) and len(space) > MOST_STORED:
-        return StreamedStress(space, shares, objective, jobs)
+        return StreamedStress(space, shares, objective, jobs, advance)
     return StoredStress(space, shares, objective)
 
 
@@ -77,12 +84,19 @@ class StoredStress:
 class StreamedStress:
     """Computes each distance when it is needed, so memory is linear in the points."""
 
-    def __init__(self, points: Points, shares: Floats, objective: int, jobs: int | None) -> None:
+    def __init__(
+        self,
+        points: Points,
+        shares: Floats,
+        objective: int,
+        jobs: int | None,
+        advance: Advance = ignore,
+    ) -> None:
         self._vectors = np.ascontiguousarray(points.vectors, np.float32)
         self._equator = np.float32(points.centre[-1, 0])
         self._problem = shares.astype(np.float32), points.metric, objective
         self._blur, self._jobs = blur_of(points, np.float32), jobs
-        self._kernel = pairs.compiled_strip()
+        self._kernel, self._advance = pairs.compiled_strip(), advance
 
     def __call__(self, positions: Floats) -> tuple[float, Floats]:
         arguments = self._vectors, self._equator, np.ascontiguousarray(positions, np.float32)
@@ -94,7 +108,9 @@ class StreamedStress:
         # Fixed strips, summed in order, give the same bits on any number of threads.
         total, pulls = 0.0, np.zeros(positions.shape)
         starts = range(0, positions.shape[1], _STRIP_ROWS)
-        for strip_total, strip_pulls in ordered_map(strip, starts, self._jobs):
+        strips = ordered_map(strip, starts, self._jobs)
+        for start, (strip_total, strip_pulls) in zip(starts, strips, strict=True):
+            self._advance(_STRIP_ROWS * (starts.stop - start))
             total += 2 * strip_total
             pulls += strip_pulls
         return total, pulls

@@ -1,5 +1,6 @@
 """Fit a network of any size by Adam, through scikit-learn, as the MLP-MDS paper does."""
 
+import logging
 import warnings
 from dataclasses import replace
 
@@ -9,6 +10,8 @@ from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.model.network import Network
 from mlpmds_cli.settings import TrainSettings
+
+log = logging.getLogger(__name__)
 
 
 def fit_adam(
@@ -32,6 +35,7 @@ def fit_adam(
         random_state=seed,
     )
     used = weights > 0
+    log.info("Training by Adam: %d epochs of %d points.", settings.epochs, used.sum())
     seen = ((inputs - empty.shift) / empty.scale).T[used].astype(np.float32)
     wanted = ((outputs - mean) / spread).T[used].astype(np.float32)
     with warnings.catch_warnings(), np.errstate(all="ignore"):

@@ -89,7 +89,7 @@ class Survey(NamedTuple):
 
     def lowest(self, count: int) -> Floats:
         """Some points of small area: all of the very smallest, and ever fewer of the rest."""
-        low = np.flatnonzero(self.areas <= max(_WATCHED_AREA, self.areas.min()))
+        low = np.flatnonzero(self.areas <= max(_WATCHED_AREA, float(self.areas.min())))
         ranks = np.linspace(0, 1, count, endpoint=False) ** 2 * len(low)
         order: Ints = np.argsort(self.areas[low], kind="stable")
         return self.points[:, low[order[sorted(set(ranks.astype(int)))]]]

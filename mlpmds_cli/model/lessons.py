@@ -55,17 +55,18 @@ class Lessons:
         width = max(float(np.ptp(positions[:, : len(weights)], axis=1).max()), base.domain.margin)
         firmness = np.trace(strain.stiffness.T) / self._unit**2
         # No miss under a millionth of the map's width is worth any work.
-        loss = max(strain.losses @ self.shares, (1e-6 * width) ** 2 * firmness @ self.shares)
+        finest = (1e-6 * width) ** 2 * float(firmness @ self.shares)
+        loss = max(float(strain.losses @ self.shares), finest)
         # A point that no flat map places well must not bend the map for those that it does.
         slack = strain.losses + firmness * np.sum((corrections / 2) ** 2, axis=0)
         self._weights = self.shares + _EVEN_SHARE / len(self.shares) * loss / (loss + slack)
         roots = self._roots(strain)
         # Large output weights cancel, and magnify float32's rounding when points are projected.
-        ridge = _ENOUGH * loss / (1.2 * width) ** 2 + 1e-12 * np.sum(roots**2)
+        ridge = _ENOUGH * loss / (1.2 * width) ** 2 + 1e-12 * float(np.sum(roots**2))
         inputs = base.network_inputs(plane, coordinates)
         outputs = corrections if base.inputs == "base" else positions
         self.targets = Targets(inputs, outputs, roots, _ENOUGH * loss, ridge)
-        self.loss = float(loss)
+        self.loss = loss
 
     def objective(self) -> Objective:
         """The objective itself on these points, for a network that corrects the base."""

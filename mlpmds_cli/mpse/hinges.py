@@ -25,7 +25,7 @@ def hinged_points(fit: Fit, noise: float) -> Bools:
         inside, outside = seen.sum_by_point(own) > 0, seen.sum_by_point(~own) > 0
         if np.count_nonzero(inside & outside) <= 2 * len(fit.cloud):
             continue
-        part, point = np.nonzero([inside & outside, inside, outside])
+        part, point = np.argwhere([inside & outside, inside, outside]).T
         link, *sides = _thickness(fit.cloud[:, point], variances[point], part)
         if link < _FLAT and min(sides) > _SOLID:
             hinged |= min(~outside, ~inside, key=np.count_nonzero)

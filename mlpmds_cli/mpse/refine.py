@@ -50,7 +50,7 @@ def refine(
         by_step = no_step
         if not held:
             by_step = freedom.stress_gradient(cameras, step, seen.camera_gradient(cloud, pulls))
-        return sums.sum() / 2, _pack(seen.cloud_gradient(cameras, pulls), by_step)
+        return float(sums.sum()) / 2, _pack(seen.cloud_gradient(cameras, pulls), by_step)
 
     least = minimize(
         evaluate,

@@ -19,11 +19,12 @@ def align(cloud: Floats, reference: Floats, alignment: str = "rigid") -> Floats:
     if alignment not in ALIGNMENTS:
         raise MlpmdsError(f"the alignment {alignment!r} is none of {', '.join(ALIGNMENTS)}")
     best: Floats = np.eye(len(cloud) + 1)
-    weights, least = np.ones(cloud.shape[1]), np.inf
+    weights: Floats = np.ones(cloud.shape[1])
+    least = np.inf
     for _ in range(500):
         transform = _least_squares(cloud, reference, weights / weights.sum(), alignment)
         distances = point_distances(transformed(transform, cloud), reference)
-        if (mean := distances.mean()) > least * (1 - 1e-10):
+        if (mean := float(distances.mean())) > least * (1 - 1e-10):
             break
         best, least = transform, mean
         if mean == 0:
@@ -37,7 +38,7 @@ def _least_squares(cloud: Floats, reference: Floats, shares: Floats, alignment: 
     source, target = cloud - centre[:, None], reference - goal[:, None]
     if alignment == "affine":
         roots = np.sqrt(shares)
-        linear = np.linalg.lstsq((source * roots).T, (target * roots).T)[0].T
+        linear: Floats = np.linalg.lstsq((source * roots).T, (target * roots).T)[0].T
     else:
         linear = fit_rigid(source, target, shares, mirror=True)[0]
     if alignment == "similarity" and (spread := np.vdot(source * shares, source)) > 0:

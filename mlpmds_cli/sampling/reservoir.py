@@ -26,7 +26,7 @@ def draw_uniform(batches: Iterable[Rows], size: int, seed: int) -> tuple[Sample,
     kept: list[Floats] = []
     extremes: list[Floats] = []
     for coordinates, weights in batches:
-        total += weights.sum()
+        total += float(weights.sum())
         keys = random.random(len(weights)) + (weights == 0)
         # Only a key below the largest one kept can enter a full reservoir.
         enter = keys < (kept[0][0, -1] if kept and kept[0].shape[1] == size else np.inf)

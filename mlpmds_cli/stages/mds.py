@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts import Record
 from mlpmds_cli.io.columns import text_column, to_arrow, to_table
@@ -21,6 +22,7 @@ from mlpmds_cli.mds.embed import Embedding, embed_matrix, embed_points
 from mlpmds_cli.model.learning import resolve_metric
 from mlpmds_cli.settings import DEFAULT_SEED, MOST_POINTS, MdsSettings, ReadOptions, Workers
 from mlpmds_cli.stages.additions import map_columns
+from mlpmds_cli.stages.progress import progress
 from mlpmds_cli.stages.project import check_map
 from mlpmds_cli.stages.scan import scan
 
@@ -48,9 +50,7 @@ def mds(
     batch = source.read()
     located = ~np.isnan(batch.coordinates[0])
     weights = pulling_weights(batch, source)[located]
-    embedding = embed_points(
-        batch.coordinates[:, located], weights, scaling, not read.features, seed, jobs
-    )
+    embedding = lay_out(batch.coordinates[:, located], weights, scaling, read, seed, jobs)
     positions = np.full((scaling.dim, len(located)), np.nan)
     positions[:, located] = embedding.positions
     table = batch.table
@@ -73,6 +73,19 @@ def mds(
     write_table(output, table, record, table_format)
     counts = batch.counts
     return {"output": str(output), **counts.as_dict(), **figures, "description": counts.describe()}
+
+
+def lay_out(
+    coordinates: Floats,
+    weights: Floats,
+    scaling: MdsSettings,
+    read: ReadOptions,
+    seed: int,
+    jobs: int | None,
+) -> Embedding:
+    """`embed_points`, with a count of its pairs on a terminal."""
+    with progress("MDS", None, "pairs") as advance:
+        return embed_points(coordinates, weights, scaling, not read.features, seed, jobs, advance)
 
 
 def _check_size(source: PointSource, jobs: int | None) -> None:

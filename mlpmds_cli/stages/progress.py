@@ -31,7 +31,7 @@ def progress(what: str, total: int | None, unit: str = "rows") -> Iterator[Calla
         elif wanted and time.monotonic() - start > _QUIET_SECONDS:
             from tqdm import tqdm
 
-            style: Any = {"unit": f" {unit}", "unit_scale": unit == "rows", "leave": False}
+            style: Any = {"unit": f" {unit}", "unit_scale": unit != "files", "leave": False}
             bar = stack.enter_context(tqdm(desc=what, total=total, initial=done, **style))
 
     with ExitStack() as stack:

@@ -6,12 +6,11 @@ from typing import Any
 
 from mlpmds_cli.io.files import PathLike
 from mlpmds_cli.io.models import load_model
-from mlpmds_cli.mds.embed import embed_points
 from mlpmds_cli.model.frames import check_alignable
 from mlpmds_cli.model.learning import resolve_metric
 from mlpmds_cli.settings import MdsSettings, ReadOptions, SampleSettings, TrainSettings, Workers
 from mlpmds_cli.stages.mapping import MapJob
-from mlpmds_cli.stages.mds import embedding_figures
+from mlpmds_cli.stages.mds import embedding_figures, lay_out
 from mlpmds_cli.stages.sample import draw
 from mlpmds_cli.stages.train import fit
 
@@ -37,9 +36,7 @@ def run(
 
     drawn, _ = draw(source, read, sampling, seed, workers)
     sample = drawn.sample
-    embedding = embed_points(
-        sample.coordinates, sample.weights, scaling, not read.features, seed, workers.jobs
-    )
+    embedding = lay_out(sample.coordinates, sample.weights, scaling, read, seed, workers.jobs)
     figures = embedding_figures(embedding, scaling, in_metres=not read.features)
     settings = {"sample": asdict(sampling), "mds": asdict(scaling)}
     model, trained = fit(sample, embedding.positions, settings, training, seed, read, earlier)

@@ -77,5 +77,5 @@ def _reduce(sampler: Sampler, batch: PointBatch) -> tuple[RowCounts, tuple[float
         coordinates = coordinates[:, batch.usable]
         weights = None if weights is None else weights[batch.usable]
     count = coordinates.shape[1]
-    sums = (count, count) if weights is None else (weights.sum(), float(weights @ weights))
+    sums = (count, count) if weights is None else (float(weights.sum()), float(weights @ weights))
     return batch.counts, sums, sampler.reduce(coordinates, weights)
