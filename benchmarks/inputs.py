@@ -15,6 +15,10 @@ GAZETTEER_ROWS = 4_708_904
 _FEATURE_CODES = pa.array(["PPL", "PPLA", "PPLA2", "PPLA3", "PPLL", "PPLX"])
 
 
+def columns(path: Path, *names: str) -> np.ndarray:
+    return np.array(pq.read_table(path, columns=list(names)).columns)
+
+
 def cached(name: str, write) -> Path:
     """The path of a generated input; `write(path)` makes it the first time."""
     path = WORK / name

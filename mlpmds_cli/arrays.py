@@ -1,4 +1,4 @@
-"""Names for the arrays that pass between modules, and two reductions of them.
+"""Names for the arrays that pass between modules, and a few reductions of them.
 
 Point sets hold one axis a row, so that each axis is contiguous: coordinates are (2, n) latitude
 and longitude in degrees, (3, n) with altitude in metres, or (P, n) features; positions on a map
@@ -18,6 +18,11 @@ Bools = NDArray[np.bool_]
 def sum_by(groups: Ints, values: Floats | None, count: int = 0) -> Floats:
     """The sum of the values in each group, or of ones; groups are numbered from 0."""
     return np.bincount(groups, values, count).astype(np.float64, copy=False)
+
+
+def squared_lengths(vectors: Floats) -> Floats:
+    """Of (k, ...) vectors."""
+    return np.einsum("k...,k...->...", vectors, vectors)
 
 
 def middle(points: Floats) -> Floats:

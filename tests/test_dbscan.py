@@ -1,7 +1,5 @@
 """`sample --method dbscan`: clusters, medoids, extremes and thinning."""
 
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,6 +7,7 @@ import pyproj
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from oracles import PLACES
 from scipy.spatial.distance import cdist
 from sklearn.cluster import DBSCAN
 
@@ -16,7 +15,6 @@ from mlpmds_cli.sampling.dbscan import cluster_places, sample_medoids
 from mlpmds_cli.sampling.maxmin import spread_out
 from mlpmds_cli.sampling.medoids import medoids
 
-PLACES = Path(__file__).parent.parent / "data_samples" / "places.parquet"
 RADIUS_KM = 6371.0087714
 seeds = st.integers(0, 2**32 - 1)
 

@@ -9,12 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pyproj
 import pytest
+from oracles import GEOD
 from scipy.spatial.distance import pdist, squareform
 
 from benchmarks.inputs import PLACES
 from mlpmds_cli.earth.coordinates import spiral
-
-GEOD = pyproj.Geod(ellps="WGS84")
 
 
 def true_rmse(table, axes=("map_x", "map_y"), weights=None):

@@ -1,7 +1,6 @@
 """`lmds`, against the formulas of de Silva and Tenenbaum in plain NumPy."""
 
 import sys
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +9,7 @@ import pyproj
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from oracles import GEOD, PLACES, columns
 from scipy.linalg import orthogonal_procrustes
 from scipy.spatial.distance import pdist
 from sklearn.metrics.pairwise import haversine_distances
@@ -20,13 +20,7 @@ from mlpmds_cli.mds.landmarks import fit_landmarks
 from mlpmds_cli.mds.space import Points
 from mlpmds_cli.mds.stress import StoredStress, StreamedStress
 
-PLACES = Path(__file__).parent.parent / "data_samples" / "places.parquet"
 GREECE = PLACES, "--where", "country=GR"
-GEOD = pyproj.Geod(ellps="WGS84")
-
-
-def columns(path, *names):
-    return np.array(pq.read_table(path, columns=list(names)).columns)
 
 
 def write(path, **values):

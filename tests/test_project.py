@@ -7,7 +7,6 @@ import io
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import geopandas
 import numpy as np
@@ -23,7 +22,6 @@ from mlpmds_cli.io.points import open_points
 from mlpmds_cli.settings import ReadOptions, Workers
 from mlpmds_cli.stages.project import project, project_source
 
-DUMP = Path(__file__).parent.parent / "data_samples" / "geonames_GR_NA.txt"
 ADDED = ["map_x", "map_y", "in_domain"]
 CITIES = "name,lat,lon\nAthens,+37.980,23.73\nNowhere,,\nPatras,38.25,21.73\nOslo,59.9,10.7\n"
 

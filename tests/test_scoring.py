@@ -6,6 +6,7 @@ import pyproj
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from oracles import GEOD
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, pdist, squareform
 from sklearn.decomposition import PCA
@@ -20,8 +21,6 @@ from mlpmds_cli.quality.neighbours import nearest_neighbours
 from mlpmds_cli.quality.pairs import choose_pairs, row_errors
 from mlpmds_cli.quality.score import MappedRows, score_map
 from mlpmds_cli.quality.spaces import Earth, Space
-
-GEOD = pyproj.Geod(ellps="WGS84")
 
 
 def places_in(country):

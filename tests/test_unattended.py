@@ -8,16 +8,15 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from oracles import DUMP
 
 from mlpmds_cli.io.models import load_model, save_model
 
-DUMP = Path(__file__).parent.parent / "data_samples" / "geonames_GR_NA.txt"
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from scipy.linalg import orthogonal_procrustes
 
 from benchmarks.harness import WORK, Row, faster, measure, memory, mlpmds, once, peer
-from benchmarks.inputs import PLACES, cached, gazetteer
+from benchmarks.inputs import PLACES, cached, columns, gazetteer
 from mlpmds_cli.sampling.dbscan import cluster_places
 from mlpmds_cli.settings import SampleSettings
 
@@ -17,10 +17,6 @@ TITLE = "DBSCAN and Landmark MDS"
 OURS, THEIRS, MODEL, LABELS = (
     WORK / f"methods-{name}" for name in ("a.parquet", "b.parquet", "model.npz", "labels.npy")
 )
-
-
-def columns(path: Path, *names: str) -> np.ndarray:
-    return np.array(pq.read_table(path, columns=list(names)).columns)
 
 
 def one_spot() -> Path:

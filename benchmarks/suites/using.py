@@ -4,18 +4,13 @@ import json
 from collections.abc import Iterator
 
 import numpy as np
-import pyarrow.parquet as pq
 from pyproj import CRS, Geod, Transformer
 
 from benchmarks.harness import WORK, Row, Timing, faster, measure, mlpmds, once, peer, within
-from benchmarks.inputs import gazetteer, region
+from benchmarks.inputs import columns, gazetteer, region
 
 TITLE = "Python, the inverse and the CRS"
 MODEL, MAP, OUT = (WORK / f"using-{name}" for name in ("model.npz", "map.parquet", "out.parquet"))
-
-
-def columns(path, *names: str) -> np.ndarray:
-    return np.array(pq.read_table(path, columns=list(names)).columns)
 
 
 def share_row(job: str, against: str, errors: np.ndarray, at_most: float) -> Row:

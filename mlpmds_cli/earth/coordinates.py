@@ -51,6 +51,11 @@ def from_normals(vectors: Floats) -> Floats:
     return np.degrees([np.arctan2(z, np.sqrt(x * x + y * y)), np.arctan2(y, x)])
 
 
+def weighted_centre(coordinates: Floats, weights: Floats) -> Floats:
+    """Latitude and longitude of the weighted mean direction of (2, n) degrees."""
+    return from_normals(normals(coordinates) @ weights)
+
+
 def local_axes(coordinates: Floats) -> Floats:
     """East, north and up, each a unit vector; (3, 3) for one point and (3, 3, n) for many."""
     up = normals(coordinates)

@@ -7,7 +7,7 @@ import numpy as np
 import pyproj
 
 from mlpmds_cli.arrays import Floats
-from mlpmds_cli.earth.coordinates import from_normals, normals
+from mlpmds_cli.earth.coordinates import weighted_centre
 
 Projection = Callable[[Floats], Floats]
 
@@ -19,7 +19,7 @@ _UTM_SHARE = 0.99
 
 def standard_projections(coordinates: Floats, weights: Floats) -> dict[str, Projection]:
     """By name, functions from (2, n) degrees to (2, n) metres, centred on these weighted places."""
-    latitude, longitude = map(float, from_normals(normals(coordinates) @ weights))
+    latitude, longitude = map(float, weighted_centre(coordinates, weights))
     centre = {"lat_0": latitude, "lon_0": longitude}
     projections = {
         "azimuthal equidistant": _projection(proj="aeqd", **centre),

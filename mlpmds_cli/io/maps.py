@@ -19,6 +19,7 @@ from mlpmds_cli.io.listing import list_inputs
 from mlpmds_cli.io.names import find_column, geographic_pairs, list_names, match_column
 from mlpmds_cli.io.points import PointBatch, PointSource, RowCounts, open_points
 from mlpmds_cli.io.readers import open_reader
+from mlpmds_cli.io.samples import RADIUS, WEIGHT
 from mlpmds_cli.settings import ReadOptions
 from mlpmds_cli.threads import ordered_map
 
@@ -82,7 +83,7 @@ class MapFile:
             return "map"
         if all(map(self.column, _CLOUD_COLUMNS)):
             return "cloud"
-        return "sample" if self.column("weight") and self.column("cell_radius") else "map"
+        return "sample" if self.column(WEIGHT) and self.column(RADIUS) else "map"
 
     def detail(self, key: str) -> str | None:
         """A name or hash that the record gives for how the map was made."""

@@ -7,7 +7,7 @@ from mlpmds_cli.mds.space import Space
 from mlpmds_cli.threads import ordered_map
 
 # An eigenvalue below this share of the first is rounding, not a dimension.
-_NEGLIGIBLE = 1e-8
+NEGLIGIBLE = 1e-8
 _MOST_DENSE = 1000
 _WIDTH, _MOST_PASSES, _TOLERANCE = 48, 30, 1e-6
 _BLOCK_ROWS = 8
@@ -68,7 +68,7 @@ def classical_layout(
 
 def _positions(values: Floats, vectors: Floats, dim: int) -> tuple[Floats, Floats]:
     order = np.argsort(-values)[:dim]
-    order = order[values[order] > _NEGLIGIBLE * abs(values[order[0]])]
+    order = order[values[order] > NEGLIGIBLE * abs(values[order[0]])]
     positions, eigenvalues = np.zeros((dim, len(vectors))), np.zeros(dim)
     eigenvalues[: len(order)] = values[order]
     positions[: len(order)] = (vectors[:, order] * np.sqrt(values[order])).T

@@ -5,17 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Floats, squared_lengths
 from mlpmds_cli.earth.coordinates import cartesian, normals, reduced_vectors
 from mlpmds_cli.mds import pairs
-from mlpmds_cli.mds.classical import classical_layout
+from mlpmds_cli.mds.classical import NEGLIGIBLE, classical_layout
 from mlpmds_cli.mds.orientation import principal_frame
-from mlpmds_cli.mds.space import Points, row_blocks, squared_lengths
+from mlpmds_cli.mds.space import Points, row_blocks
 
 # Under both, NumPy is done long before numba has loaded. More rows are a block of a long table.
 _MOST_PLAIN_PAIRS, _MOST_PLAIN_ROWS = 2**21, 8000
-# Triangulation divides by an eigenvalue's root. One below this share of the first is rounding.
-_NEGLIGIBLE = 1e-8
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ def fit_landmarks(
     space = _space_of(coordinates, metric, on_earth)
     positions = _classical_positions(space, dim, jobs)
     eigenvalues = squared_lengths(positions.T)
-    eigenvalues *= eigenvalues > _NEGLIGIBLE * eigenvalues[0]
+    eigenvalues *= eigenvalues > NEGLIGIBLE * eigenvalues[0]
     factors = -0.5 * positions / np.where(eigenvalues > 0, eigenvalues, np.inf)[:, None]
     factors -= factors.mean(axis=1, keepdims=True)
     offset = -_square_sums(space, factors, space.vectors).mean(axis=1, keepdims=True)

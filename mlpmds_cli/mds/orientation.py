@@ -11,11 +11,6 @@ from mlpmds_cli.mds.procrustes import fit_rigid
 _BALANCED = 0.1
 
 
-def weighted_centre(coordinates: Floats, weights: Floats) -> Floats:
-    """Latitude and longitude of the weighted mean direction of (2, n) degrees."""
-    return from_normals(normals(coordinates) @ weights)
-
-
 def frame_chart(
     coordinates: Floats, weights: Floats, positions: Floats
 ) -> tuple[Azimuthal, Floats]:

@@ -5,7 +5,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints, middle
+from mlpmds_cli.arrays import Floats, Ints, middle, squared_lengths
 from mlpmds_cli.earth import coordinates as earth
 from mlpmds_cli.mds import pairs
 from mlpmds_cli.settings import METRICS
@@ -117,11 +117,6 @@ class Matrix:
     def distances(self, rows: slice | Ints, columns: slice | Ints, dtype: type) -> Floats:
         """The (rows, columns) block of the distance matrix."""
         return (self.values[rows][:, columns] / self.unit).astype(dtype, copy=False)
-
-
-def squared_lengths(vectors: Floats) -> Floats:
-    """Of (k, ...) vectors."""
-    return np.einsum("k...,k...->...", vectors, vectors)
 
 
 def block_rows(columns: int) -> int:

@@ -4,9 +4,8 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.earth.azimuthal import Azimuthal
-from mlpmds_cli.earth.coordinates import from_normals, local_axes, normals, spiral
+from mlpmds_cli.earth.coordinates import from_normals, local_axes, normals, spiral, weighted_centre
 from mlpmds_cli.mds.classical import classical_mds
-from mlpmds_cli.mds.orientation import weighted_centre
 from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.mds.space import Space
 from mlpmds_cli.mds.stress import Stress

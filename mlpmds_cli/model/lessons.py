@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Floats, Ints, squared_lengths
 from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.mds.placement import Placer, Strain
 from mlpmds_cli.mds.search import Problem
-from mlpmds_cli.mds.space import blur_of, squared_lengths
+from mlpmds_cli.mds.space import blur_of
 from mlpmds_cli.model.domain import Region
 from mlpmds_cli.model.marquardt import Targets
 from mlpmds_cli.model.objective import Objective

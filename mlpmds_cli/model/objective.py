@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Floats, Ints, squared_lengths
 from mlpmds_cli.mds import pairs
-from mlpmds_cli.mds.space import squared_lengths
 from mlpmds_cli.model.network import Network
 
 

@@ -10,9 +10,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Floats, Ints, squared_lengths
 from mlpmds_cli.mpse.cameras import Freedom, with_offsets
-from mlpmds_cli.mpse.observations import Observations, homogeneous, squared_lengths
+from mlpmds_cli.mpse.observations import Observations, homogeneous
 
 # Mean squared residual of a perfect fit, to views of radius 1.
 EXACT = 1e-24

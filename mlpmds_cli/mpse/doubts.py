@@ -5,12 +5,12 @@ from enum import IntEnum
 
 import numpy as np
 
-from mlpmds_cli.arrays import Bools, Floats, Ints
+from mlpmds_cli.arrays import Bools, Floats, Ints, squared_lengths
 from mlpmds_cli.mpse.affine import closest_views
 from mlpmds_cli.mpse.bundle import CameraSystem, Fit
 from mlpmds_cli.mpse.cameras import Freedom, orthonormal
 from mlpmds_cli.mpse.hinges import hinged_points
-from mlpmds_cli.mpse.observations import Observations, homogeneous, squared_lengths
+from mlpmds_cli.mpse.observations import Observations, homogeneous
 from mlpmds_cli.mpse.start import linking_part
 
 # A point is undetermined when its standard error passes this share of a view's radius.

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.arrays import Bools, Floats, squared_lengths
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.mpse.bundle import EXACT, Fit, adjust, nearest_cloud
@@ -14,7 +14,7 @@ from mlpmds_cli.mpse.cameras import Freedom
 from mlpmds_cli.mpse.doubts import Doubt, find_doubts
 from mlpmds_cli.mpse.matches import Matches, find_wrong, noise_of, resistant_fit
 from mlpmds_cli.mpse.misfit import misfits
-from mlpmds_cli.mpse.observations import Observations, median, squared_lengths
+from mlpmds_cli.mpse.observations import Observations, median
 from mlpmds_cli.mpse.refine import Solution, refine
 from mlpmds_cli.mpse.result import Reconstruction, check_request, doubtful_views, framed
 from mlpmds_cli.mpse.settings import MpseSettings

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.arrays import Bools, Floats, squared_lengths
 from mlpmds_cli.mpse.bundle import EXACT, Fit, adjust
 from mlpmds_cli.mpse.cameras import Freedom
-from mlpmds_cli.mpse.observations import Observations, median, places_in_runs, squared_lengths
+from mlpmds_cli.mpse.observations import Observations, median, places_in_runs
 
 # A clear wrong match is this many times the noise away, and this share of a view's radius.
 _NOISE_LIMIT = 6.0

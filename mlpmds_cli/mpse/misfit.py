@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from mlpmds_cli.arrays import squared_lengths
 from mlpmds_cli.mpse.bundle import Fit, adjust
 from mlpmds_cli.mpse.cameras import Freedom, zooms
-from mlpmds_cli.mpse.observations import squared_lengths
 
 
 def misfits(fit: Fit, freedom: Freedom) -> tuple[bool, bool]:

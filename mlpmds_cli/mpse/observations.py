@@ -112,11 +112,6 @@ def homogeneous(cloud: Floats) -> Floats:
     return np.concatenate([cloud, np.ones((1, cloud.shape[1]))])
 
 
-def squared_lengths(vectors: Floats) -> Floats:
-    """(n,) from (dim, n)."""
-    return np.einsum("in,in->n", vectors, vectors)
-
-
 def median(values: Floats) -> Floats:
     """The upper median along the last axis. NumPy's own loads modules, which is slow."""
     middle = values.shape[-1] // 2

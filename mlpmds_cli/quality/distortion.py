@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mlpmds_cli.arrays import Floats
-from mlpmds_cli.model.distortion import jacobian, tissot
+from mlpmds_cli.model.distortion import tissot
 from mlpmds_cli.model.projection import Model
 from mlpmds_cli.quality.figures import percentiles
 from mlpmds_cli.quality.lottery import Lottery
@@ -19,11 +19,9 @@ def summarize_distortion(
 ) -> dict[str, Any]:
     """Weighted percentiles of each measure at (2, n) degrees, and how many rows are on a fold."""
     rows, shares = Lottery(weights).choose(_ROWS, np.random.default_rng(seed))
-    places = coordinates.take(rows, axis=1)
-    measures = tissot(model, places)
-    areas = np.linalg.det(jacobian(model, places).transpose(2, 0, 1))
+    measures = tissot(model, coordinates.take(rows, axis=1))
     return {
         "rows": len(rows),
-        "folded_rows": int(np.count_nonzero(areas <= 0)),
+        "folded_rows": int(np.count_nonzero(measures["scale_area"] <= 0)),
         **{name: percentiles(values, shares, _LEVELS) for name, values in measures.items()},
     }

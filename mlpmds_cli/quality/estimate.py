@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlpmds_cli.arrays import squared_lengths
 from mlpmds_cli.mds import pairs
 from mlpmds_cli.mds.search import Problem
-from mlpmds_cli.mds.space import Points, row_blocks, squared_lengths
+from mlpmds_cli.mds.space import Points, row_blocks
 from mlpmds_cli.mds.stress import StoredStress
 from mlpmds_cli.model.projection import Model
 from mlpmds_cli.sampling.sample import Sample

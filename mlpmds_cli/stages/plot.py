@@ -15,6 +15,7 @@ from mlpmds_cli.io.colours import as_categories, as_dates, as_numbers
 from mlpmds_cli.io.files import atomic_output, check_outputs
 from mlpmds_cli.io.maps import MapFile, MapTable, open_map
 from mlpmds_cli.io.names import find_column
+from mlpmds_cli.io.samples import WEIGHT
 from mlpmds_cli.settings import ReadOptions
 from mlpmds_cli.stages.own_model import model_of
 
@@ -114,7 +115,7 @@ def _is_short(file: MapFile) -> bool:
 
 def _sample(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
     color = _color_column(file, settings)
-    read = replace(read, weight_column="weight", include_zero=True)
+    read = replace(read, weight_column=WEIGHT, include_zero=True)
     table = _read_while_loading(file, read, {color}, settings.jobs)
     if table.coordinates is None:
         raise MlpmdsError(f"{file.name} has no latitude and longitude; give its --features")

@@ -63,11 +63,9 @@ def project_source(
     table_format: str | None = None,
     prefix: str = "",
     details: dict[str, Any] | None = None,
-    distortion: bool = False,
-    geometry: bool = False,
 ) -> dict[str, Any]:
     """Write the map of an open source. `details` go into its record. Gives the summary."""
-    addition = _forward(model, prefix, distortion, geometry, None)
+    addition = Forward(model, prefix)
     record = map_record(model, prefix, details)
     return _summary(
         write_map(source, addition, record, output, table_format, workers), model, output
