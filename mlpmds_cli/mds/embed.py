@@ -46,6 +46,7 @@ def embed_points(
         coordinates = canonical(coordinates if settings.metric == "euclidean" else coordinates[:2])
     # Sorting also makes the result independent of the rows' order.
     distinct, twins = np.unique(coordinates, axis=1, return_inverse=True)
+    twins = twins.ravel()  # NumPy 2.0.0 gives it two axes
     shares = np.bincount(twins, weights) / weights.sum()
     problem = Problem.of(distinct, shares, settings.metric, on_earth)
     return _embed(problem, twins, weights, Search(settings, seed, jobs, advance))

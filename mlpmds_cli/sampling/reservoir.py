@@ -46,6 +46,7 @@ def sample_clusters(drawn: Sample, extremes: Floats, size: int) -> Sample:
     vectors, twins = np.unique(
         np.hstack([drawn.coordinates, extremes]), axis=1, return_inverse=True
     )
+    twins = twins.ravel()  # NumPy 2.0.0 gives it two axes
     weights = sum_by(twins, np.pad(drawn.weights, (0, extremes.shape[1])))
     cells = partition(vectors, weights, size)
     if len(weights) > size:
