@@ -41,8 +41,14 @@ def sample_options(path: str, read: ReadOptions) -> ReadOptions | None:
     return replace(options, features=axes)
 
 
-def column_choices(read: ReadOptions) -> dict[str, Any]:
-    """What a later stage needs to find an embedding's points again."""
+def column_choices(source: PointSource) -> dict[str, Any]:
+    """The options by which a later stage finds the same points in a map or an embedding.
+
+    Columns that were found by their usual names are named too, since added ones may resemble them.
+    """
+    read, axes = source.files[0].options, source.files[0].axes
+    if axes.earth and axes.geometry is None and all(file.axes == axes for file in source.files):
+        read = replace(read, lat_column=axes.columns[0], lon_column=axes.columns[1])
     return {name: value for name, value in vars(read).items() if name not in ("where", "encoding")}
 
 

@@ -126,6 +126,10 @@ class Model:
             landmarks=self.landmarks and self.landmarks.moved(linear, offset),
         )
 
+    def weighted_by(self, column: str | None) -> "Model":
+        """The same map, with the name of the column that weighed its rows, if one did."""
+        return replace(self, facts=self.facts | {"weighted_by": column}) if column else self
+
     def require_earth_map(self, what: str) -> tuple[Azimuthal, Region]:
         """The chart and domain of a flat map of the Earth's surface; an error for other models."""
         if not (isinstance(self.chart, Azimuthal) and isinstance(self.domain, Region)):

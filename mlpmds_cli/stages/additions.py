@@ -12,6 +12,9 @@ from mlpmds_cli.io.artifacts import Record
 from mlpmds_cli.io.axes import MAP_GEOMETRY
 from mlpmds_cli.io.columns import to_arrow
 from mlpmds_cli.io.geoparquet import encode_points, with_geometry_column
+from mlpmds_cli.io.names import match_column
+from mlpmds_cli.io.points import PointSource
+from mlpmds_cli.io.samples import column_choices
 from mlpmds_cli.model.projection import Model
 
 DISTORTION_COLUMNS = ("scale_max", "scale_min", "scale_area", "angle_distortion")
@@ -32,16 +35,21 @@ def map_columns(dim: int, prefix: str = "") -> list[str]:
     return [f"{prefix}map_{'xyz'[axis] if axis < 3 else axis + 1}" for axis in range(dim)]
 
 
-def map_record(model: Model, prefix: str, details: dict[str, Any] | None = None) -> Record:
-    """What a map says of the model that made it."""
-    about = {
+def map_record(model: Model, prefix: str, source: PointSource | None = None) -> Record:
+    """What a map says of the model that made it, and of the columns of `source` that it shows."""
+    about: dict[str, Any] = {
         "model": model.digest,
         "metric": model.metric,
         "features": list(model.features),
         "altitude": model.altitude,
         "prefix": prefix,
     }
-    return Record("map", model.settings, model.seed, about | (details or {}))
+    if source is not None:
+        columns, learned = column_choices(source), model.facts.get("weighted_by")
+        weights = columns["weight_column"] or learned
+        about["columns"] = columns
+        about["weight_column"] = weights and match_column(weights, source.schema.names)
+    return Record("map", model.settings, model.seed, about)
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Job:
         once = workers.scheduler is None
         if isinstance(self.addition, Forward):
             source = open_files(files, self._forward_options(), once=once)
-            record = map_record(self.model, self.addition.prefix)
+            record = map_record(self.model, self.addition.prefix, source)
         else:
             source = open_files(files, self._backward_options(files[0]), once=once)
             self._check_same_model(source)

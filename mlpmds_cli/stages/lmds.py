@@ -36,4 +36,4 @@ def lmds(
         "landmarks": model.landmarks.coordinates.shape[1],
         "eigenvalues": eigenvalues.tolist(),
     }
-    return job.finish(source, model, drawn) | solved
+    return job.finish(source, model.weighted_by(read.weight_column), drawn) | solved

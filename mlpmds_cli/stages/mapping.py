@@ -46,7 +46,6 @@ class MapJob:
                 self.workers,
                 table_format=self.table_format,
                 prefix=self.prefix,
-                details={"weight_column": self.read.weight_column},
             )
         if self.save_model is not None:
             save_model(self.save_model, model)

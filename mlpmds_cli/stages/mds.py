@@ -41,6 +41,7 @@ def mds(
 ) -> dict[str, Any]:
     """Write a table with each row's position added. Gives the summary."""
     check_outputs([output], points)
+    weighted_by = read.weight_column
     source, read, origin = _open(points, read)
     scaling = resolve_metric(scaling, not read.features)
     check_map(source, output, table_format, prefix, scaling.dim)
@@ -64,8 +65,9 @@ def mds(
         "features": origin.details.get("features", read.features),
         "altitude": origin.details.get("altitude", read.alt_column),
         "weight_column": read.weight_column,
+        "weighted_by": origin.details.get("weighted_by", weighted_by),
         "prefix": prefix,
-        "columns": column_choices(read),
+        "columns": column_choices(source),
         "radii": RADIUS in source.schema.names and read.weight_column == WEIGHT,
         "figures": figures,
     }

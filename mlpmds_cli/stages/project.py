@@ -62,11 +62,10 @@ def project_source(
     *,
     table_format: str | None = None,
     prefix: str = "",
-    details: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """Write the map of an open source. `details` go into its record. Gives the summary."""
+    """Write the map of an open source. Gives the summary."""
     addition = Forward(model, prefix)
-    record = map_record(model, prefix, details)
+    record = map_record(model, prefix, source)
     return _summary(
         write_map(source, addition, record, output, table_format, workers), model, output
     )

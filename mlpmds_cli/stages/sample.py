@@ -34,7 +34,12 @@ def sample(
     check_outputs([output], points)
     output_format(output, table_format)
     drawn, counts = draw(open_points(points, read), read, sampling, seed, workers)
-    details = {"features": read.features, "altitude": read.alt_column, "rows": counts.rows}
+    details = {
+        "features": read.features,
+        "altitude": read.alt_column,
+        "weighted_by": read.weight_column,
+        "rows": counts.rows,
+    }
     record = Record("sample", {"sample": asdict(sampling)}, seed, details)
     write_table(output, sample_table(drawn.sample, read.features), record, table_format)
     return {

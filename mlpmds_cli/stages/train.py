@@ -45,7 +45,9 @@ def train(
         training,
         record.seed or 0 if seed is None else seed,
         ReadOptions(
-            features=tuple(record.details["features"]), alt_column=record.details["altitude"]
+            features=tuple(record.details["features"]),
+            alt_column=record.details["altitude"],
+            weight_column=record.details.get("weighted_by"),
         ),
         earlier,
     )
@@ -79,7 +81,7 @@ def fit(
     model, held_out = learn(
         sample, positions, scaling, training, seed, columns.features, columns.alt_column
     )
-    model = replace(model, settings=settings | model.settings)
+    model = replace(model, settings=settings | model.settings).weighted_by(columns.weight_column)
     assert model.network is not None
     suffix = "" if model.features else "_m"
     summary: dict[str, Any] = {"layers": [len(layer) for layer in model.network.layers[:-1]]}
