@@ -3,12 +3,16 @@
 import gc
 import importlib
 import os
+import signal
 import sys
 from typing import Any
 
 import click
 
+from mlpmds_cli.cli.reporting import fail
 from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.pipes import ReaderLeft
+from mlpmds_cli.terminal import escape_lines
 
 # In the order of `--help`. Each is the `command` of the module of the same name.
 COMMANDS = (
@@ -39,14 +43,14 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except BrokenPipeError:
-            # The reader has all it wants. Python would complain when it flushes at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except ReaderLeft:
             ctx.exit(0)
+        except click.UsageError as error:
+            raise click.UsageError(escape_lines(error.format_message()), error.ctx) from error
         except (MlpmdsError, OSError) as error:
-            raise click.ClickException(str(error)) from error
-        except MemoryError as error:
-            raise click.ClickException("there is not enough memory for this input") from error
+            fail([str(error)])
+        except MemoryError:
+            fail(["there is not enough memory for this input"])
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -61,6 +65,15 @@ def cli() -> None:
     """
 
 
+def _terminate(number: int, frame: object) -> None:
+    """Delete what is unfinished and die of the signal, without waiting for any thread."""
+    # The signal may come while that module is being imported.
+    getattr(sys.modules.get("mlpmds_cli.io.drafts"), "remove_temporaries", lambda: None)()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    os._exit(128 + number)  # a container's first process does not die of its own signals
+
+
 def main() -> None:
     """Run the command line."""
     # Stages run their own threads; BLAS threads would fight them and make sums depend on the cores.
@@ -69,6 +82,10 @@ def main() -> None:
     # Imports make many objects and little garbage: collecting among them, and again at exit, is a
     # tenth of a short command's time.
     gc.set_threshold(200_000)
+    for number in signal.Signals:
+        # `nohup` has a hang-up ignored, and that must stay so.
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _terminate)
     try:
         cli(prog_name="mlpmds")
     finally:

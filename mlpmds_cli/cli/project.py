@@ -61,7 +61,7 @@ def command(output: str, max_outside: float | None, **arguments: Any) -> Outcome
         raise click.UsageError("--inverse does not go with --distortion, --geometry or --map-crs")
     from mlpmds_cli.stages.project import project
 
-    summary = project(output=output, **arguments)
+    summary = project(output=output, max_outside=max_outside, **arguments)
     outside = f"{summary['rows_outside']:,} ({summary['share_outside']:.2%})"
     text = f"Projected {summary['description']}"
     if "files_projected" in summary:
@@ -74,4 +74,4 @@ def command(output: str, max_outside: float | None, **arguments: Any) -> Outcome
             f"{outside} of the points are outside the model's domain, over --max-outside "
             f"{max_outside:g}; the map is written, but consider learning a new model"
         )
-    return Outcome(summary, text, "\n".join(failures) or None)
+    return Outcome(summary, text, failures)

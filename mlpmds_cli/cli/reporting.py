@@ -4,20 +4,27 @@ import functools
 import json
 import logging
 import math
+import os
+import re
+import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import click
 
 from mlpmds_cli.cli.config import load_config
+from mlpmds_cli.terminal import escape_line
+
+_OUTPUT_OPTIONS = ("output", "save_model", "save_projections")
+_URI_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s@]+@")
 
 
 class Outcome(NamedTuple):
-    """What a command returns: the `--json` summary, the readable result, and a failed gate."""
+    """What a command returns: the `--json` summary, the readable result, and what failed."""
 
     summary: dict[str, Any]
     text: str = ""
-    failure: str | None = None
+    failure: str | list[str] | None = None
 
 
 def reported(command: Callable[..., Outcome]) -> Callable[..., None]:
@@ -38,21 +45,47 @@ def reported(command: Callable[..., Outcome]) -> Callable[..., None]:
     def wrapper(as_json: bool, quiet: bool, verbose: bool, **arguments: Any) -> None:
         _start_logging(logging.ERROR if quiet else logging.DEBUG if verbose else logging.INFO)
         outcome = command(**arguments)
-        data_on_stdout = arguments.get("output") == "-"
+        data_on_stdout = any(arguments.get(key) in ("-", "/dev/stdout") for key in _OUTPUT_OPTIONS)
         if as_json:
-            click.echo(json.dumps(_plain(outcome.summary), indent=2), err=data_on_stdout)
+            say(json.dumps(_plain(outcome.summary), indent=2).split("\n"), err=data_on_stdout)
         elif outcome.text and not quiet:
-            click.echo(outcome.text, err=data_on_stdout)
-        if outcome.failure:
-            raise click.ClickException(outcome.failure)
+            say(outcome.text.split("\n"), err=data_on_stdout)
+        if failure := outcome.failure:
+            fail([failure] if isinstance(failure, str) else failure)
 
     return wrapper
 
 
+def say(lines: list[str], err: bool) -> None:
+    """Print all that a command says: escaped, without passwords, and whether or not it is read."""
+    text = _URI_PASSWORD.sub(r"\1***@", "\n".join(map(escape_line, lines)))
+    try:
+        click.echo(text, err=err)
+    except BrokenPipeError:
+        # Python would complain, and change the exit code, when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())
+
+
+def fail(messages: list[str]) -> NoReturn:
+    """End the command with exit code 1 and a line for each message."""
+    say([f"Error: {message}" for message in messages], err=True)
+    raise click.exceptions.Exit(1)
+
+
 class _Messages(logging.Handler):
+    """Gives each warning once, though an input may be opened several times."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.warned: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "Warning: " if record.levelno == logging.WARNING else ""
-        click.echo(prefix + record.getMessage(), err=True)
+        message = record.getMessage()
+        if record.levelno != logging.WARNING:
+            say([message], err=True)
+        elif message not in self.warned:
+            self.warned.add(message)
+            say([f"Warning: {message}"], err=True)
 
 
 def _start_logging(level: int) -> None:

@@ -1,6 +1,5 @@
-"""Paths: local files, pyarrow's file systems and `-`. Outputs appear whole or not at all."""
+"""Open inputs and outputs. Outputs appear whole or not at all."""
 
-import atexit
 import functools
 import os
 import shutil
@@ -9,55 +8,33 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import pyarrow as pa
 import pyarrow.fs
 
 from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.drafts import Draft, hidden_sibling, open_draft, publish_all, remove, temporary
+from mlpmds_cli.io.listing import list_inputs
+from mlpmds_cli.io.paths import (
+    PathLike,
+    absolute,
+    file_info,
+    input_name,
+    is_pipe,
+    local_path,
+    locate,
+    without_query,
+)
+from mlpmds_cli.io.pipes import PipeWriter
 
-PathLike = str | os.PathLike[str]
 PARQUET_MARK = b"PAR1"
 ZIP_MARK = b"PK\x03\x04"
 
-
-def is_uri(path: PathLike) -> bool:
-    return "://" in str(path)
-
-
-def is_pipe(path: PathLike) -> bool:
-    """Whether the path is `-`, a named pipe or a device: something that cannot be read twice."""
-    return str(path) == "-" or Path(path).is_fifo() or Path(path).is_char_device()
-
-
-def input_name(path: PathLike) -> str:
-    """What messages call this input."""
-    return "standard input" if str(path) == "-" else str(path)
-
-
-def locate(path: PathLike) -> tuple[pyarrow.fs.FileSystem, str]:
-    """The file system that holds a path or URI, and the absolute path within it."""
-    if any("\ud800" <= letter <= "\udfff" for letter in str(path)):
-        raise MlpmdsError(f"the name {str(path)!a} is not in UTF-8; rename the file")
-    if not is_uri(path):
-        return pyarrow.fs.LocalFileSystem(), str(Path(path).absolute())
-    try:
-        return pyarrow.fs.FileSystem.from_uri(str(path))
-    except pa.ArrowException as error:
-        raise MlpmdsError(f"{path} is not an address that pyarrow opens: {error}") from error
-
-
-def absolute(path: PathLike) -> str:
-    """The path as a process in any other folder must name it."""
-    return str(path if is_uri(path) else Path(path).absolute())
-
-
-def local_path(path: PathLike) -> Path | None:
-    """Where a path or URI leads on this machine, links followed; None if it is elsewhere."""
-    system, inner = locate(path)
-    return Path(os.path.realpath(inner)) if system.type_name == "local" else None
+_held: ContextVar[list[Draft]] = ContextVar("held")
 
 
 @functools.cache
@@ -71,7 +48,7 @@ def _spooled(path: str) -> str:
     import tempfile
 
     with tempfile.NamedTemporaryFile(prefix="mlpmds-", delete=False) as spool:
-        atexit.register(os.unlink, spool.name)
+        temporary(spool.name)
         shutil.copyfileobj(open_pipe(path), spool, 1 << 20)
     return spool.name
 
@@ -91,8 +68,7 @@ def file_version(path: PathLike) -> tuple[int, int]:
     """A file's size and the time of its last change."""
     if is_pipe(path):
         return 0, 0
-    system, inner = locate(path)
-    info = system.get_file_info(inner)
+    info = file_info(path)
     return info.size, info.mtime_ns
 
 
@@ -123,8 +99,6 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
 
     Inputs may be folders or patterns. None stands for a file that was not asked for.
     """
-    from mlpmds_cli.io.listing import list_inputs
-
     sources = [path for path in inputs if path is not None]
     read = {_identity(file.path) for file in list_inputs(sources)}
     written = set()
@@ -148,7 +122,7 @@ def _identity(path: PathLike, stream: int = 0) -> object:
         status = os.fstat(stream) if str(path) == "-" else local and local.stat()
         if status and stat.S_ISREG(status.st_mode):
             return status.st_dev, status.st_ino
-    return local or str(path)
+    return local or without_query(path)
 
 
 def _check_writable(output: PathLike, target: Path) -> None:
@@ -163,74 +137,56 @@ def _check_writable(output: PathLike, target: Path) -> None:
 @contextmanager
 def atomic_output(path: PathLike) -> Iterator[IO[bytes]]:
     """A binary file that takes the place of `path` when the block ends without an error."""
-    try:
-        if str(path) == "-":
-            yield sys.stdout.buffer
-            sys.stdout.buffer.flush()
-        elif is_pipe(path):
-            with Path(path).open("wb") as pipe:
-                yield pipe
-        elif target := local_path(path):
-            yield from _replace_local(target)
+    with _writing(path), ExitStack() as stack:
+        if is_pipe(path):
+            named = str(path) != "-"
+            pipe = stack.enter_context(Path(path).open("wb")) if named else sys.stdout.buffer
+            yield cast(IO[bytes], PipeWriter(pipe))
+            return
+        draft = open_draft(path)
+        stack.callback(draft.discard)
+        yield draft.file
+        draft.finish()
+        if (held := _held.get(None)) is None:
+            draft.publish()
         else:
-            yield from _replace_remote(*locate(path))
-    except BrokenPipeError:
-        raise
+            held.append(draft)
+            stack.pop_all()
+
+
+@contextmanager
+def all_or_none() -> Iterator[None]:
+    """Hold back the outputs that this thread writes in the block until it ends without an error.
+
+    Write the largest last: the files that the others replace are copied, to be put back.
+    """
+    drafts: list[Draft] = []
+    token = _held.set(drafts)
+    try:
+        yield
+        with _writing(" and ".join(str(draft.path) for draft in drafts)):
+            publish_all(drafts)
+    finally:
+        _held.reset(token)
+        for draft in drafts:
+            draft.discard()
+
+
+@contextmanager
+def _writing(path: PathLike) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise MlpmdsError(f"cannot write {path}: {error.strerror or error}") from error
-
-
-def hidden_sibling(path: str) -> str:
-    """A new name beside `path` that neither a reader of the folder nor another run will take."""
-    folder, _, name = path.rpartition("/")
-    return f"{folder}/.{name[:40]}.{os.urandom(6).hex()}.partial"
 
 
 @contextmanager
 def scratch_folder(output: PathLike) -> Iterator[str]:
     """A hidden folder beside an output, by a name that other machines can use too."""
-    beside = Path("mlpmds") if is_pipe(output) else output
-    folder = hidden_sibling(absolute(beside))
+    folder = hidden_sibling(absolute("mlpmds" if is_pipe(output) else output))
     system, inner = locate(folder)
     system.create_dir(inner)
     try:
         yield folder
     finally:
-        with suppress(OSError):
-            system.delete_dir(inner)
-
-
-def _replace_local(target: Path) -> Iterator[IO[bytes]]:
-    partial = Path(hidden_sibling(target.as_posix()))
-    unnamed = _open_unnamed(target.parent)
-    try:
-        with unnamed or partial.open("xb") as file:
-            yield file
-            file.flush()
-            if unnamed:
-                # Only with a folder descriptor does Python call linkat, which follows the link.
-                os.link(f"/proc/self/fd/{file.fileno()}", partial, src_dir_fd=file.fileno())
-        with suppress(FileNotFoundError):
-            shutil.copymode(target, partial)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _open_unnamed(folder: Path) -> IO[bytes] | None:
-    """A file with no name yet, so that a killed run leaves nothing behind. Linux has them."""
-    if hasattr(os, "O_TMPFILE") and Path("/proc/self/fd").is_dir():
-        with suppress(OSError):
-            return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
-    return None
-
-
-def _replace_remote(system: pyarrow.fs.FileSystem, target: str) -> Iterator[IO[bytes]]:
-    partial = hidden_sibling(target)
-    try:
-        with system.open_output_stream(partial, compression=None) as file:
-            yield file
-        system.move(partial, target)
-    finally:
-        with suppress(OSError):
-            system.delete_file(partial)
+        remove(folder)

@@ -3,14 +3,14 @@
 import fnmatch
 import re
 from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import NamedTuple
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from pyarrow.fs import FileSelector, FileType
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.files import PathLike, is_pipe, is_uri, locate
+from mlpmds_cli.io.paths import PathLike, is_pipe, join, locate
 
 TABLE_SUFFIXES = (".parquet", ".parq", ".pq", ".geoparquet", ".csv", ".tsv", ".txt", ".gz", ".zip")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -37,13 +37,6 @@ def list_inputs(paths: PathLike | Iterable[PathLike]) -> list[InputFile]:
 
 def is_folder(path: PathLike) -> bool:
     return _file_type(str(path)) == FileType.Directory
-
-
-def join(folder: PathLike, relative: str) -> str:
-    """A path or URI below a folder."""
-    if is_uri(folder):
-        return f"{str(folder).rstrip('/')}/{quote(relative)}"
-    return str(Path(folder, relative))
 
 
 def list_tables(folder: PathLike) -> list[InputFile]:

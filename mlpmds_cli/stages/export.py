@@ -9,8 +9,9 @@ from pyproj import CRS, Transformer
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io import crs
-from mlpmds_cli.io.files import PathLike, atomic_output, check_outputs, local_path, scratch_folder
+from mlpmds_cli.io.files import all_or_none, atomic_output, check_outputs, scratch_folder
 from mlpmds_cli.io.models import load_model
+from mlpmds_cli.io.paths import PathLike, local_path
 from mlpmds_cli.model.mesh import Mesh, Mesher
 from mlpmds_cli.model.projection import Model
 
@@ -49,9 +50,10 @@ def export(
     mesh_path = str(Path(folder if mesh_folder is None else mesh_folder) / mesh_name)
     system = crs.projected_crs(mesh, mesh_path, f"mlpmds map {model.digest[:12]}")
     texts = text, system.to_wkt(pretty=True), system.to_json(True), crs.pipeline(mesh, mesh_path)
-    for name, content in zip((mesh_name, *_NAMES), texts, strict=True):
-        with atomic_output(folder / name) as file:
-            file.write(f"{content}\n".encode())
+    with all_or_none():
+        for name, content in zip((mesh_name, *_NAMES), texts, strict=True):
+            with atomic_output(folder / name) as file:
+                file.write(f"{content}\n".encode())
     return {
         "output": str(output),
         "files": [*_NAMES, mesh_name],

@@ -27,7 +27,8 @@ from mlpmds_cli.io.files import (
     locate,
     open_input,
 )
-from mlpmds_cli.io.listing import InputFile, is_folder, join, list_inputs, list_tables
+from mlpmds_cli.io.listing import InputFile, is_folder, list_inputs, list_tables
+from mlpmds_cli.io.paths import join
 from mlpmds_cli.settings import Workers
 from mlpmds_cli.stages.jobs import Job
 from mlpmds_cli.stages.progress import progress

@@ -1,11 +1,13 @@
 """What to make of a table: which columns to read, which to add, and how to write them."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts import Record, read_record, with_record
-from mlpmds_cli.io.files import PathLike, input_name, is_pipe
 from mlpmds_cli.io.listing import InputFile
+from mlpmds_cli.io.paths import PathLike, input_name, is_pipe
+from mlpmds_cli.io.pipes import stop_with_reader
 from mlpmds_cli.io.points import PointSource, open_files
 from mlpmds_cli.io.writers import output_format
 from mlpmds_cli.model.projection import Model
@@ -16,12 +18,13 @@ from mlpmds_cli.stages.rewrite import Totals, rewrite
 
 @dataclass(frozen=True)
 class Job:
-    """All that decides what `project` makes of a file."""
+    """All that decides what `project` makes of a file, and the gate that it must pass."""
 
     model: Model
     addition: Addition
     read: ReadOptions
     table_format: str | None
+    max_outside: float | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -42,7 +45,20 @@ class Job:
             record = source.record or map_record(self.model, "")
         if not partitions:
             source = source.without_partitions()
-        return write_map(source, self.addition, record, output, self.table_format, workers)
+        # A feed may never end, so it stops with its reader, unless a gate needs every row.
+        with stop_with_reader() if source.is_live and self.max_outside is None else nullcontext():
+            return write_map(source, self.addition, record, output, self.table_format, workers)
+
+    def judge(self, name: str, outside: int, placed: int) -> list[str]:
+        """The gate's complaint about a map with these counts of points, if it has one."""
+        share = outside / max(placed, 1)
+        if self.max_outside is None or share <= self.max_outside:
+            return []
+        return [
+            f"{outside:,} ({share:.2%}) of the points of {name} are outside the model's domain, "
+            f"over --max-outside {self.max_outside:g}; the map is written, but consider learning "
+            "a new model"
+        ]
 
     def _forward_options(self) -> ReadOptions:
         model, read = self.model, self.read

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from mlpmds_cli.io.files import PathLike, check_outputs
+from mlpmds_cli.io.files import PathLike, all_or_none, check_outputs
 from mlpmds_cli.io.models import save_model
 from mlpmds_cli.io.points import PointSource, open_points
 from mlpmds_cli.model.projection import Model
@@ -37,8 +37,10 @@ class MapJob:
 
     def finish(self, source: PointSource, model: Model, drawn: Drawn) -> dict[str, Any]:
         """Write the outputs. Gives the summary, with the error on the draw's evidence."""
-        with ThreadPoolExecutor(1) as aside:
+        with all_or_none(), ThreadPoolExecutor(1) as aside:
             estimating = aside.submit(estimate_error, model, drawn.evidence)
+            if self.save_model is not None:
+                save_model(self.save_model, model)
             summary = project_source(
                 source,
                 model,
@@ -47,9 +49,8 @@ class MapJob:
                 table_format=self.table_format,
                 prefix=self.prefix,
             )
-        if self.save_model is not None:
-            save_model(self.save_model, model)
-        estimate, suffix = estimating.result(), "" if model.features else "_m"
+            estimate = estimating.result()
+        suffix = "" if model.features else "_m"
         # Pairs of a row with itself are in the estimate's mean, as zeros.
         return summary | {
             f"rmse{suffix}": estimate.rmse / drawn.paired**0.5,

@@ -14,7 +14,7 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts import Record
 from mlpmds_cli.io.clouds import CLOUD_AXES, match_projections, projection_table, read_projections
 from mlpmds_cli.io.columns import text_column, to_arrow, to_numpy, to_table
-from mlpmds_cli.io.files import PathLike, check_outputs, input_name
+from mlpmds_cli.io.files import PathLike, all_or_none, check_outputs, input_name
 from mlpmds_cli.io.named import id_column
 from mlpmds_cli.io.ply import write_ply
 from mlpmds_cli.io.tables import write_table
@@ -67,14 +67,15 @@ def mpse(
         log.warning("%s", caution)
 
     table = _cloud_table(data, result)
-    if as_ply:
-        write_ply(output, _ply_columns(table))
-    else:
-        chosen = asdict(settings) | {"projections": projections}
-        record = Record("cloud", chosen, seed, _details(data, result))
-        write_table(output, table, record, table_format)
-    if save_projections is not None:
-        write_table(save_projections, projection_table(data.view_ids, result.projections), None)
+    with all_or_none():
+        if save_projections is not None:
+            write_table(save_projections, projection_table(data.view_ids, result.projections), None)
+        if as_ply:
+            write_ply(output, _ply_columns(table))
+        else:
+            chosen = asdict(settings) | {"projections": projections}
+            record = Record("cloud", chosen, seed, _details(data, result))
+            write_table(output, table, record, table_format)
     return summary
 
 

@@ -30,6 +30,7 @@ def project(
     distortion: bool = False,
     geometry: bool = False,
     map_crs: PathLike | None = None,
+    max_outside: float | None = None,
 ) -> dict[str, Any]:
     """Project files with a saved model, into one file or a folder. Gives the summary."""
     from mlpmds_cli.io.models import load_model
@@ -44,7 +45,7 @@ def project(
         addition = Backward(Inverse(model), prefix)
     else:
         addition = _forward(model, prefix, distortion, geometry, map_crs)
-    job = Job(model, addition, read, table_format)
+    job = Job(model, addition, read, table_format, max_outside)
     if _wants_folder(points, output):
         from mlpmds_cli.stages.folders import project_folder
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.clouds import projection_table, read_cloud, read_projections
-from mlpmds_cli.io.files import PathLike, check_outputs
+from mlpmds_cli.io.files import PathLike, all_or_none, check_outputs
 from mlpmds_cli.io.named import numbered
 from mlpmds_cli.io.tables import write_table
 from mlpmds_cli.io.views import Keypoints, keypoint_table
@@ -45,9 +45,10 @@ def simulate(
     if not len(views.point):
         raise MlpmdsError("no view sees any point; raise --visible")
     keypoints = Keypoints(view_ids, ids, views.view, placed[views.point], views.image)
-    write_table(output, keypoint_table(keypoints), None, table_format)
-    if save_projections is not None:
-        write_table(save_projections, projection_table(view_ids, views.projections), None)
+    with all_or_none():
+        if save_projections is not None:
+            write_table(save_projections, projection_table(view_ids, views.projections), None)
+        write_table(output, keypoint_table(keypoints), None, table_format)
     return {
         "points": len(placed),
         "views": len(view_ids),
