@@ -15,3 +15,8 @@ def format_length(metres: float) -> str:
 def format_count(count: int, noun: str) -> str:
     """`1 row`, `1,986 rows`."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def format_names(names: list[str]) -> str:
+    """The first few, and how many more there are."""
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

@@ -39,12 +39,13 @@ def _output_or_pipe(ctx: click.Context, option: click.Parameter, output: str | N
     "--max-outside",
     type=options.Finite(0, 1),
     metavar="SHARE",
-    help="Write the map, but exit 1 if a larger share of its points is outside the domain.",
+    help="Write the map, but exit 1 if a larger share of a map's points is outside the domain.",
 )
+@click.option("--prune", is_flag=True, help="Delete a folder's maps whose input is gone.")
 @options.read
 @options.workers
 @reported
-def command(output: str, max_outside: float | None, **arguments: Any) -> Outcome:
+def command(**arguments: Any) -> Outcome:
     """Apply a model to any number of points.
 
     The map is the input, with map_x, map_y and in_domain added. Into a folder goes a map of each
@@ -61,17 +62,13 @@ def command(output: str, max_outside: float | None, **arguments: Any) -> Outcome
         raise click.UsageError("--inverse does not go with --distortion, --geometry or --map-crs")
     from mlpmds_cli.stages.project import project
 
-    summary = project(output=output, max_outside=max_outside, **arguments)
+    summary = project(**arguments)
     outside = f"{summary['rows_outside']:,} ({summary['share_outside']:.2%})"
     text = f"Projected {summary['description']}"
     if "files_projected" in summary:
         text += f" from {format_count(summary['files_projected'], 'file')}"
         text += f", {summary['files_unchanged']:,} unchanged"
+        if summary["maps_pruned"]:
+            text += f", {format_count(summary['maps_pruned'], 'map')} pruned"
     text += f"; {outside} outside the model's domain." if summary["rows_outside"] else "."
-    failures = summary.get("failures", [])[:]
-    if max_outside is not None and summary["share_outside"] > max_outside:
-        failures.append(
-            f"{outside} of the points are outside the model's domain, over --max-outside "
-            f"{max_outside:g}; the map is written, but consider learning a new model"
-        )
-    return Outcome(summary, text, failures)
+    return Outcome(summary, text, summary["failures"])

@@ -65,6 +65,12 @@ def file_info(path: PathLike) -> pyarrow.fs.FileInfo:
     return system.get_file_info(inner)
 
 
+def make_parent(path: PathLike) -> None:
+    """Make the folder that is to hold a file, and those above it."""
+    system, inner = locate(path)
+    system.create_dir(inner.rpartition("/")[0] or "/")
+
+
 def absolute(path: PathLike) -> str:
     """The path as a process in any other folder must name it."""
     return str(path if is_uri(path) else Path(path).absolute())

@@ -1,12 +1,9 @@
 """`project` into a folder: a map of each file, made again only when something has changed.
 
-Beside the maps, `.mlpmds/` has a stamp for each. It is written after its map and describes the
-input, the job and the map itself, so a run that is killed between the two loses only time.
+A map's stamp is written after it, so a run that is killed between the two loses only time.
 """
 
 import functools
-import hashlib
-import json
 import logging
 import os
 from collections.abc import Iterator, Sequence
@@ -16,116 +13,207 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.files import (
+from mlpmds_cli.io.files import check_outputs, file_version
+from mlpmds_cli.io.listing import InputFile, find_inputs, is_folder
+from mlpmds_cli.io.paths import (
     PathLike,
     absolute,
-    atomic_output,
-    check_outputs,
-    file_version,
+    file_info,
     is_pipe,
+    join,
     local_path,
     locate,
-    open_input,
+    make_parent,
+    without_query,
 )
-from mlpmds_cli.io.listing import InputFile, is_folder, list_inputs, list_tables
-from mlpmds_cli.io.paths import join
 from mlpmds_cli.settings import Workers
 from mlpmds_cli.stages.jobs import Job
+from mlpmds_cli.stages.overwriting import is_damaged, is_map_of
 from mlpmds_cli.stages.progress import progress
 from mlpmds_cli.stages.rewrite import Totals
+from mlpmds_cli.stages.stamps import (
+    STATE,
+    Stamp,
+    address,
+    input_version,
+    is_gone,
+    read_stamps,
+    stamp_path,
+)
 from mlpmds_cli.threads import ordered_map
+from mlpmds_cli.units import format_count, format_names
 
 logger = logging.getLogger(__name__)
 
-_STAMPS = ".mlpmds"
 # With fewer files than this, workers share each file; with more, each takes files of its own.
 _MANY_FILES = 8
 
+_Stamps = dict[str, Stamp | None]
+_Outcome = tuple[Totals, Stamp] | str
+
 
 class _Task(NamedTuple):
+    """To map a file to `name` in `folder`. `stamp` is that of its own earlier map there."""
+
     file: InputFile
-    output: str
-    stamp: str
+    folder: str
+    name: str
+    stamp: Stamp | None
+
+    @property
+    def output(self) -> str:
+        return join(self.folder, self.name)
 
 
 def project_folder(
-    job: Job, points: Sequence[PathLike], folder: PathLike, workers: Workers
+    job: Job, points: Sequence[PathLike], folder: PathLike, workers: Workers, prune: bool
 ) -> tuple[Totals, dict[str, Any]]:
     """The totals of the files that were projected now, and what became of all the files.
 
-    A file that fails does not hold up the others.
+    A file that fails does not hold up the others. The gate judges each map, old or new, by itself.
     """
-    job = replace(job, table_format=job.table_format or "parquet")
-    tasks = _plan(points, folder, str(job.table_format))
-    totals, failures = Totals(), []
-    with _one_run_at_a_time(join(folder, _STAMPS)):
-        stale = [task for task in tasks if not _is_current(job, task)]
-        with progress("Projecting", len(stale), "files") as advance:
-            for outcome in _run_all(job, stale, workers):
-                if isinstance(outcome, str):
-                    failures.append(outcome)
-                else:
-                    totals += outcome
-                advance(1)
-    done, unchanged = len(stale) - len(failures), len(tasks) - len(stale)
-    return totals, {"files_projected": done, "files_unchanged": unchanged, "failures": failures}
-
-
-def _plan(points: Sequence[PathLike], folder: PathLike, table_format: str) -> list[_Task]:
-    tasks: dict[str, _Task] = {}
+    job, folder = replace(job, table_format=job.table_format or "parquet"), str(folder)
     for path in points:
         _check_apart(path, folder)
+    with _one_run_at_a_time(folder):
         # An empty folder is a day without news, and no fault.
-        for file in list_tables(path) if is_folder(path) else list_inputs(path):
-            stem = PurePosixPath(file.relative.removesuffix(".gz")).with_suffix("")
-            name = f"{stem}.{table_format}"
-            if name in tasks:
-                raise MlpmdsError(
-                    f"{tasks[name].file.path} and {file.path} would both become {name}; rename one"
-                )
-            tasks[name] = _Task(file, join(folder, name), join(folder, f"{_STAMPS}/{name}.stamp"))
-    for parent in {task.output.rpartition("/")[0] or "." for task in tasks.values()}:
-        _make_folder(parent)
-    check_outputs([task.output for task in tasks.values()], [t.file.path for t in tasks.values()])
-    return list(tasks.values())
+        files, skipped = find_inputs(points, allow_empty=True)
+        stamps = read_stamps(folder)
+        names = {file: f"{file.stem}.{job.table_format}" for file in files}
+        orphans = _orphans(folder, stamps, names, points)
+        pruned = [name for name in orphans if prune and _prune(folder, name, stamps)]
+        tasks, refused = _plan(folder, stamps, names, orphans)
+        current = {task.name: task.stamp for task in tasks if task.stamp and _is_current(job, task)}
+        stale = [task for task in tasks if task.name not in current]
+        totals, made, failed = _update(job, stale, workers)
+    if left := [join(folder, name) for name in sorted({*orphans} - {*pruned, *made})]:
+        advice = "delete by hand what is no longer needed" if prune else "--prune deletes such maps"
+        count = format_count(len(left), "map")
+        logger.warning("%s without an input: %s; %s.", count, format_names(left), advice)
+    for name, stamp in sorted((current | made).items()):
+        failed += job.judge(join(folder, name), stamp.outside, stamp.placed)
+    return totals, {
+        "files_projected": len(made),
+        "files_unchanged": len(current),
+        "files_skipped": len(skipped),
+        "maps_without_input": len(left),
+        "maps_pruned": len(pruned),
+        "failures": refused + failed,
+    }
 
 
 def _check_apart(path: PathLike, folder: PathLike) -> None:
     if is_pipe(path):
         raise MlpmdsError(f"{folder} is a folder; the map of a pipe needs a file name")
-    source, target = (PurePosixPath(local_path(each) or each) for each in (path, folder))
+    source, target = (PurePosixPath(local_path(p) or without_query(p)) for p in (path, folder))
     if target.is_relative_to(source):
         raise MlpmdsError(
             f"{folder} is within the input {path}, so the next run would read the maps; "
             "give a folder outside it"
         )
+    if not is_folder(path):
+        find_inputs(path)  # refuses a mistyped input before a folder is made for it
 
 
-def _make_folder(path: str) -> None:
-    system, inner = locate(path)
-    system.create_dir(inner)
+def _orphans(
+    folder: str, stamps: _Stamps, names: dict[InputFile, str], points: Sequence[PathLike]
+) -> list[str]:
+    """The maps whose input is gone or unknown, or now has a map of that format by another name."""
+    wanted, name_of = set(names.values()), {address(f.path): name for f, name in names.items()}
+
+    def is_orphan(name: str, stamp: Stamp | None) -> bool:
+        if stamp is None:
+            return name not in wanted
+        if (new := name_of.get(stamp.input)) is None:
+            return is_gone(stamp, points)
+        return new != name and PurePosixPath(new).suffix == PurePosixPath(name).suffix
+
+    found = (name for name, stamp in stamps.items() if is_orphan(name, stamp))
+    return [name for name in found if file_info(join(folder, name)).is_file]
+
+
+def _prune(folder: str, name: str, stamps: _Stamps) -> bool:
+    """Delete a map and its stamp, unless the file has been changed since it was stamped."""
+    paths = join(folder, name), stamp_path(folder, name)
+    (size, time), stamp = file_version(paths[0]), stamps[name]
+    stamped = stamp.map_version == [size, time] if stamp else time <= file_version(paths[1])[1]
+    if stamped:
+        for system, inner in map(locate, paths):
+            system.delete_file(inner)
+        del stamps[name]
+    return stamped
+
+
+def _plan(
+    folder: str, stamps: _Stamps, names: dict[InputFile, str], orphans: list[str]
+) -> tuple[list[_Task], list[str]]:
+    """A task for each file, or else the message that its map's name belongs to another."""
+    here = address(join(folder, STATE))
+    # A copy of a folder is not bound to the inputs of the original.
+    owners = {name: stamp.input for name, stamp in stamps.items() if stamp and stamp.folder == here}
+    for name in orphans:
+        owners.pop(name, None)
+    tasks, refused = {}, []
+    for file, name in names.items():
+        source, stamp = address(file.path), stamps.get(name)
+        taken = name in tasks or (
+            owners.get(name, source) != source and file_info(join(folder, name)).is_file
+        )
+        if not taken:
+            own = stamp if stamp and stamp.input == source else None
+            tasks[name], owners[name] = _Task(file, folder, name, own), source
+        elif owners[name] != source:
+            refused.append(
+                f"{file.path} would become {join(folder, name)}, which is the map of "
+                f"{owners[name]}; rename one of them"
+            )
+    return list(tasks.values()), refused
 
 
 @contextmanager
-def _one_run_at_a_time(stamps: str) -> Iterator[None]:
+def _one_run_at_a_time(folder: str) -> Iterator[None]:
     """Wait for any other run into the same local folder. The lock ends with its process."""
-    _make_folder(stamps)
-    local = local_path(stamps)
+    make_parent(path := join(folder, f"{STATE}/lock"))
+    local = local_path(path)
     if local is None or os.name != "posix":
         yield
         return
     import fcntl
 
-    with (local / "lock").open("a") as lock:
+    with local.open("a") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            logger.info("Waiting for another run into %s", local.parent)
+            logger.info("Waiting for another run into %s", folder)
             fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
 
-def _run_all(job: Job, tasks: list[_Task], workers: Workers) -> Iterator[Totals | str]:
+def _is_current(job: Job, task: _Task) -> bool:
+    stamp = task.stamp
+    with suppress(MlpmdsError, OSError):
+        now = job.fingerprint, input_version(task.file.path), [*file_version(task.output)]
+        return stamp is not None and (stamp.job, stamp.input_version, stamp.map_version) == now
+    return False
+
+
+def _update(
+    job: Job, tasks: list[_Task], workers: Workers
+) -> tuple[Totals, dict[str, Stamp], list[str]]:
+    """Do the tasks. Gives their totals, the new stamps, and the messages of those that failed."""
+    totals, made, failed = Totals(), {}, []
+    with progress("Projecting", len(tasks), "files") as advance:
+        for outcome in _run_all(job, tasks, workers):
+            if isinstance(outcome, str):
+                failed.append(outcome)
+            else:
+                totals += outcome[0]
+                made[outcome[1].name] = outcome[1]
+            advance(1)
+    return totals, made, failed
+
+
+def _run_all(job: Job, tasks: list[_Task], workers: Workers) -> Iterator[_Outcome]:
     if len(tasks) < _MANY_FILES:
         return (_run(job, workers, task) for task in tasks)
     alone = functools.partial(_run, job, Workers(jobs=1))
@@ -134,32 +222,41 @@ def _run_all(job: Job, tasks: list[_Task], workers: Workers) -> Iterator[Totals 
     from mlpmds_cli.stages.cluster import cluster_map
 
     shared = [
-        _Task(file._replace(path=absolute(file.path)), absolute(output), absolute(stamp))
-        for file, output, stamp in tasks
+        _Task(file._replace(path=absolute(file.path)), absolute(folder), name, stamp)
+        for file, folder, name, stamp in tasks
     ]
     return cluster_map(alone, shared, workers.scheduler)
 
 
-def _run(job: Job, workers: Workers, task: _Task) -> Totals | str:
+def _run(job: Job, workers: Workers, task: _Task) -> _Outcome:
     """Project one file and stamp its map; or give the message of its fault."""
-    # Taken first, so that a file which grows while it is read counts as changed.
-    before = file_version(task.file.path)
+    path = task.file.path
     try:
+        # Taken first, so that a file which grows while it is read counts as changed.
+        before = input_version(path)
+        make_parent(task.output)
+        check_outputs([task.output], [path])
+        _check_replaceable(job, task)
         totals = job.run([task.file], task.output, workers, partitions=False)
-        _make_folder(task.stamp.rpartition("/")[0])
-        with atomic_output(task.stamp) as stamp:
-            stamp.write(_stamp(job, before, task))
+        whose = task.name, address(join(task.folder, STATE)), address(path), job.fingerprint
+        stamp = Stamp(*whose, before, [*file_version(task.output)], totals.placed, totals.outside)
+        stamp.write(task.folder)
     except (MlpmdsError, OSError) as error:
-        return str(error) if task.file.path in str(error) else f"{task.file.path}: {error}"
-    return totals
+        return str(error) if path in str(error) else f"{path}: {error}"
+    return totals, stamp
 
 
-def _is_current(job: Job, task: _Task) -> bool:
-    with suppress(MlpmdsError), open_input(task.stamp) as stamp:
-        return stamp.read() == _stamp(job, file_version(task.file.path), task)
-    return False
-
-
-def _stamp(job: Job, input_version: tuple[int, int], task: _Task) -> bytes:
-    facts = json.dumps([job.fingerprint, input_version, file_version(task.output)])
-    return hashlib.sha256(facts.encode()).hexdigest().encode()
+def _check_replaceable(job: Job, task: _Task) -> None:
+    """Refuse to write over a file that is not this input's map."""
+    if not file_info(task.output).is_file:
+        return
+    if task.stamp and (
+        task.stamp.map_version == [*file_version(task.output)]
+        or is_damaged(task.output, job.table_format)
+    ):
+        return
+    if not is_map_of(job, task.file, task.output):
+        raise MlpmdsError(
+            f"{task.file.path} would become {task.output}, which holds other rows or columns; "
+            "move or delete that file"
+        )

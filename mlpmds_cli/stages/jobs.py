@@ -1,5 +1,6 @@
 """What to make of a table: which columns to read, which to add, and how to write them."""
 
+import hashlib
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
@@ -29,19 +30,25 @@ class Job:
     @property
     def fingerprint(self) -> str:
         """Equal for jobs that give the same output."""
-        return repr((self.model.digest, self.addition, self.read, self.table_format))
+        facts = repr((self.model.digest, self.addition, self.read, self.table_format))
+        return hashlib.sha256(facts.encode()).hexdigest()
+
+    def open(self, files: list[InputFile], once: bool = False) -> PointSource:
+        """The files, with the columns that the addition takes."""
+        if isinstance(self.addition, Forward):
+            return open_files(files, self._forward_options(), once=once)
+        source = open_files(files, self._backward_options(files[0]), once=once)
+        self._check_same_model(source)
+        return source
 
     def run(
         self, files: list[InputFile], output: PathLike, workers: Workers, partitions: bool = True
     ) -> Totals:
         """Write the map of these files. Without `partitions`, folder names add no columns."""
-        once = workers.scheduler is None
+        source = self.open(files, once=workers.scheduler is None)
         if isinstance(self.addition, Forward):
-            source = open_files(files, self._forward_options(), once=once)
-            record = map_record(self.model, self.addition.prefix, source)
+            record = map_record(self.model, self.addition.prefix)
         else:
-            source = open_files(files, self._backward_options(files[0]), once=once)
-            self._check_same_model(source)
             record = source.record or map_record(self.model, "")
         if not partitions:
             source = source.without_partitions()
@@ -55,7 +62,7 @@ class Job:
         if self.max_outside is None or share <= self.max_outside:
             return []
         return [
-            f"{outside:,} ({share:.2%}) of the points of {name} are outside the model's domain, "
+            f"{outside:,} ({share:.2%}) of the points in {name} are outside the model's domain, "
             f"over --max-outside {self.max_outside:g}; the map is written, but consider learning "
             "a new model"
         ]

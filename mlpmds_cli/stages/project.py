@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.files import PathLike, check_outputs, is_pipe
+from mlpmds_cli.io.files import check_outputs
 from mlpmds_cli.io.geoparquet import LOCAL_METRES, projjson
-from mlpmds_cli.io.listing import is_folder, list_inputs
+from mlpmds_cli.io.listing import find_inputs, is_folder
+from mlpmds_cli.io.paths import PathLike, input_name, is_pipe, without_query
 from mlpmds_cli.io.points import PointSource
 from mlpmds_cli.io.writers import output_format
 from mlpmds_cli.model.projection import Model
@@ -15,6 +16,7 @@ from mlpmds_cli.settings import ReadOptions, Workers
 from mlpmds_cli.stages.additions import Addition, Backward, Forward, map_columns, map_record
 from mlpmds_cli.stages.jobs import Job, check_names, write_map
 from mlpmds_cli.stages.rewrite import Totals
+from mlpmds_cli.units import format_names
 
 
 def project(
@@ -31,6 +33,7 @@ def project(
     geometry: bool = False,
     map_crs: PathLike | None = None,
     max_outside: float | None = None,
+    prune: bool = False,
 ) -> dict[str, Any]:
     """Project files with a saved model, into one file or a folder. Gives the summary."""
     from mlpmds_cli.io.models import load_model
@@ -49,10 +52,18 @@ def project(
     if _wants_folder(points, output):
         from mlpmds_cli.stages.folders import project_folder
 
-        totals, files = project_folder(job, points, output, workers)
+        totals, files = project_folder(job, points, output, workers, prune)
         return _summary(totals, model, output) | files
+    if prune:
+        raise MlpmdsError(f"--prune is for a folder of maps, and {output} is not one")
     check_outputs([output], [*points, model_path, map_crs])
-    return _summary(job.run(list_inputs(points), output, workers), model, output)
+    listing = find_inputs(points)
+    totals = job.run(listing.files, output, workers)
+    failures = job.judge(format_names(list(map(input_name, points))), totals.outside, totals.placed)
+    return _summary(totals, model, output) | {
+        "files_skipped": len(listing.skipped),
+        "failures": failures,
+    }
 
 
 def project_source(
@@ -101,9 +112,9 @@ def _forward(
 def _wants_folder(points: list[PathLike], output: PathLike) -> bool:
     if is_pipe(output):
         return False
-    if str(output).endswith("/") or is_folder(output):
+    if without_query(output).endswith("/") or is_folder(output):
         return True
-    return not Path(output).suffix and any(map(is_folder, points))
+    return not Path(without_query(output)).suffix and any(map(is_folder, points))
 
 
 def _summary(totals: Totals, model: Model, output: PathLike) -> dict[str, Any]:
