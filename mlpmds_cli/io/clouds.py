@@ -30,11 +30,15 @@ CLOUD_AXES = ("x", "y", "z", *(f"x{axis}" for axis in range(4, MAX_DIM + 1)))
 
 
 class Cloud(NamedTuple):
-    """Each point's id, (d, N) positions (NaN for a point that no view saw), and (N,) marks."""
+    """Each point's id, (d, N) positions (NaN for a point that no view saw), and (N,) marks.
+
+    The ids of a cloud that is not `named` are its row numbers.
+    """
 
     ids: list[str]
     positions: Floats
     determined: Bools | None
+    named: bool
 
 
 def read_cloud(path: PathLike, encoding: str | None = None) -> Cloud:
@@ -56,7 +60,7 @@ def read_cloud(path: PathLike, encoding: str | None = None) -> Cloud:
         marks = to_numpy(table.table["determined"]).astype(str)
         determined = np.isin(marks, ("True", "true", "TRUE", "1"))
     ids = table.unique_ids(point) if point else numbered(positions.shape[1])
-    return Cloud(ids, positions, determined)
+    return Cloud(ids, positions, determined, bool(point))
 
 
 def projection_table(view_ids: Sequence[str], projections: Floats) -> pa.Table:

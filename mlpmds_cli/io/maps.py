@@ -15,11 +15,13 @@ from mlpmds_cli.io.axes import is_header
 from mlpmds_cli.io.columns import is_valid, text_column, to_numpy, whole
 from mlpmds_cli.io.files import PathLike, input_name
 from mlpmds_cli.io.geoparquet import geo_metadata
-from mlpmds_cli.io.listing import list_inputs
+from mlpmds_cli.io.listing import InputFile, list_inputs
 from mlpmds_cli.io.names import find_column, geographic_pairs, list_names, match_column
-from mlpmds_cli.io.points import PointBatch, PointSource, RowCounts, open_points
+from mlpmds_cli.io.points import PointBatch, PointSource, RowCounts, open_files
+from mlpmds_cli.io.provenance import as_recorded, check_one_map, check_one_pair, recorded_axes
 from mlpmds_cli.io.readers import open_reader
 from mlpmds_cli.io.samples import RADIUS, WEIGHT
+from mlpmds_cli.io.schemas import unify
 from mlpmds_cli.settings import ReadOptions
 from mlpmds_cli.threads import ordered_map
 
@@ -34,6 +36,7 @@ class MapTable:
 
     `positions` is (dim, n) and `coordinates` (P, n), or None in a table that has none; both hold
     NaN where a row lacks them. `usable` rows have coordinates, and are not at 0/0 unless asked.
+    `axes` are the columns that the coordinates were read from.
     """
 
     positions: Floats
@@ -42,6 +45,7 @@ class MapTable:
     usable: Bools
     carried: pa.Table
     counts: RowCounts
+    axes: tuple[str, ...]
 
     @property
     def placed(self) -> Bools:
@@ -66,9 +70,14 @@ class MapFile:
     """
 
     path: PathLike
-    record: Record | None
+    files: list[InputFile]
+    records: list[Record | None]
     schema: pa.Schema
     columns: tuple[str, ...]
+
+    @property
+    def record(self) -> Record | None:
+        return self.records[0]
 
     @property
     def name(self) -> str:
@@ -100,13 +109,27 @@ class MapFile:
         prefix = named.removesuffix("map_x") if named.endswith("map_x") else self.detail("prefix")
         return self.column(f"{prefix or ''}{name}")
 
+    @property
+    def is_recorded(self) -> bool:
+        """Whether the positions are those that a record describes."""
+        own = self.column(f"{self.detail('prefix') or ''}map_x")
+        return self.record is not None and all(self.column(x) == own for x in self.columns[:1])
+
+    @property
+    def in_metres(self) -> bool | None:
+        """Whether the positions are metres; None if no record says."""
+        if not self.is_recorded:
+            return None
+        return not (self.detail("features") or self.detail("metric") == "precomputed")
+
     def options(self, read: ReadOptions) -> ReadOptions:
-        """These options, with the features that the map was made from unless others are named."""
-        features = self.record and self.record.details.get("features")
-        if isinstance(features, list) and not (read.features or read.lat_column or read.crs):
-            read = replace(read, features=tuple(map(str, features)))
+        """These options, with the columns and CRS that the map was made from, or else others."""
+        made = as_recorded(read, self.record)
+        known = self.is_recorded and self.detail("columns")
+        if self.kind in ("map", "embedding") and not (known or made.features):
+            check_one_pair(self.schema.names, self.position_columns(), read, self.name)
         # The rows that a map of ours left unplaced have been reported once already.
-        return read if self.record is None else replace(read, on_invalid="null")
+        return made if self.record is None else replace(made, on_invalid="null")
 
     def has_coordinates(self, read: ReadOptions) -> bool:
         named = read.features or read.lat_column or read.lon_column or read.crs
@@ -131,17 +154,31 @@ class MapFile:
         """The rows, with the columns of `carry`, whose texts may be left in a dictionary."""
         columns = () if self.kind == "sample" and not self.columns else self.position_columns()
         known = self.has_coordinates(read)
-        source = open_points(self.path, read if known else replace(read, features=columns), columns)
+        source = self._open(read if known else replace(read, features=columns), columns, carry)
         table = _gather(source, columns, carry, jobs)
         return table if known else replace(table, coordinates=None)
 
+    def _open(self, read: ReadOptions, columns: tuple[str, ...], carry: Sequence[str]) -> PointSource:
+        """Unless other coordinates are named, each file is read by its own record."""
+        first = recorded_axes(self.record)
+        own = replace(read, **first) == read
+        sources = [
+            open_files([file], replace(read, **recorded_axes(record)) if own else read, columns)
+            for file, record in zip(self.files, self.records, strict=True)
+        ]
+        schema = unify(
+            [(each.name, pa.schema(f for f in each.schema if f.name in carry)) for each in sources]
+        )
+        return PointSource(tuple(source.files[0] for source in sources), schema)
+
 
 def open_map(path: PathLike, read: ReadOptions, columns: tuple[str, ...] = ()) -> MapFile:
-    """Look at an artifact's record and columns. In a folder, the first file stands for all."""
-    first = list_inputs(path)[0]
-    record = read_record(first.path)
-    if record is not None and record.kind == "model":
-        return MapFile(path, record, pa.schema([]), columns)
+    """Look at an artifact's record and columns. The files of a folder must be of one map."""
+    files = list_inputs(path)
+    first, records = files[0], [read_record(file.path) for file in files]
+    check_one_map(files, records)
+    if records[0] is not None and records[0].kind == "model":
+        return MapFile(path, files, records, pa.schema([]), columns)
 
     def names_columns(cells: list[str]) -> bool:
         return is_header(read, cells) or bool(match_column((*columns, "map_x")[0], cells))
@@ -149,7 +186,7 @@ def open_map(path: PathLike, read: ReadOptions, columns: tuple[str, ...] = ()) -
     schema = open_reader(first.path, read.encoding, names_columns, once=False).schema
     for name in sorted(first.partition.keys() - set(schema.names)):
         schema = schema.append(pa.field(name, pa.string()))
-    return MapFile(path, record, schema, columns)
+    return MapFile(path, files, records, schema, columns)
 
 
 def _gather(
@@ -180,9 +217,14 @@ def _gather(
     coordinates, positions, rest = np.split(
         numbers, np.cumsum([len(batch.coordinates), len(columns)])
     )
-    carried = _joined(tables)
     return MapTable(
-        positions, coordinates, rest[0] if weights else None, usable[: counts.rows], carried, counts
+        positions,
+        coordinates,
+        rest[0] if weights else None,
+        usable[: counts.rows],
+        _joined(tables),
+        counts,
+        tuple(dict.fromkeys(name for file in source.files for name in file.axes.names)),
     )
 
 

@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from mlpmds_cli.io.names import list_names
 from mlpmds_cli.quality.score import THIS_MAP
 from mlpmds_cli.units import format_count, format_length
 
@@ -90,14 +91,21 @@ def _estimate(value: float, interval: list[float], length: Length) -> str:
 
 
 def _headline(summary: Summary, length: Length) -> Section:
-    pairs = format_count(summary["pairs"], "pair" if summary["all_pairs"] else "random pair")
-    truth = "WGS84 geodesics" if summary["unit"] == "m" else "Euclidean distances of the features"
+    pairs = f"all {format_count(math.comb(summary['scored_rows'], 2), 'pair')}"
+    if not summary["all_pairs"]:
+        pairs = f"{summary['pairs']:,} pairs that are weighed to stand for {pairs}"
+    truth = "WGS84 geodesics" if summary["metres_per_unit"] else "Euclidean distances"
+    truth += f" from {list_names(summary['coordinate_columns'])}"
     weights = f", weighted by {summary['weight_column']}" if summary["weight_column"] else ""
     domain = " in the domain" if summary["outside"] else ""
     sentences = [
-        f"On {'all ' * summary['all_pairs']}{pairs} of {summary['scored_rows']:,} rows{domain}, "
-        f"against {truth}{weights}."
+        f"On {pairs} of {summary['scored_rows']:,} rows{domain}, against {truth}{weights}."
     ]
+    if summary["metres_per_unit"] and not summary["unit"]:
+        sentences.append(
+            "The map was not made from these places. Lengths are in its own unit, which fits them "
+            f"best as {format_length(summary['metres_per_unit'])}."
+        )
     near = summary["neighbours"]
     if near["pairs"]:
         sentences.append(
@@ -136,7 +144,8 @@ def _cautions(summary: Summary, length: Length) -> list[str]:
     if summary["best_scale"] and abs(summary["best_scale"] - 1) > _ODD_SCALE:
         cautions.append(
             f"The map's scale is off: multiplied by {summary['best_scale']:,.6g}, its error is "
-            f"{length(summary['rmse_at_best_scale_m'])}."
+            f"{length(summary['rmse_at_best_scale_m'])}. If it was made from other columns, name "
+            "them with --features, or with --lat-column and --lon-column."
         )
     if left_out := [
         f"{count:,} {why.replace('at_zero', 'at 0/0')}"
@@ -176,7 +185,9 @@ def _bands(summary: Summary, length: Length) -> Section:
         name = "nearest neighbours" if "to_m" not in ours else _band_name(ours, length)
         shares = [format_share(each["mean_relative_error"]) for each in (ours, *others)]
         table.append([name, f"{ours['pairs']:,}", length(ours["rmse_m"]), *shares])
-    return Section("By distance", ["Percentages are mean relative errors."], table)
+    note = "Percentages are mean relative errors."
+    note += " A band's pairs are an estimate of all that it holds." * (not summary["all_pairs"])
+    return Section("By distance", [note], table)
 
 
 def _band_name(band: Summary, length: Length) -> str:
@@ -186,7 +197,7 @@ def _band_name(band: Summary, length: Length) -> str:
 
 
 def _pair_table(pairs: list[Summary], summary: Summary, length: Length) -> list[list[str]]:
-    places = summary["unit"] == "m"
+    places = bool(summary["metres_per_unit"])
     table = [["rows", *["from", "to"] * places, "true", "on the map", "error"]]
     for pair in pairs:
         ends = [f"{end[0]:.4f}, {end[1]:.4f}" for end in pair["coordinates"]] if places else []
@@ -230,7 +241,7 @@ def _reference(reference: Summary, length: Length) -> Section:
     between = _estimate(reference["rmse_dm_m"], reference["rmse_dm_interval_m"], length)
     sentences = [
         f"RMSE-D {length(reference['rmse_d_m'])}: positions, after the best {move}.",
-        f"RMSE-DM {between}: distances, on {'all' if reference['all_pairs'] else 'random'} pairs.",
+        f"RMSE-DM {between}: distances, on {'all' if reference['all_pairs'] else 'sampled'} pairs.",
     ]
     return Section(f"Against the reference, on {reference['rows']:,} rows", sentences)
 

@@ -57,6 +57,27 @@ def point_distances(cloud: Floats, reference: Floats) -> Floats:
     return np.linalg.norm(cloud - reference, axis=0)
 
 
+def in_same_order(cloud: Floats, reference: Floats, alignment: str) -> bool:
+    """Whether row i of each is the same point, as far as their shapes tell.
+
+    Shuffled rows leave points about as far from their partners as from the centre. A few rows
+    out of order stand out from the rest, and lie beside one another's partners.
+    """
+    from scipy.spatial import KDTree
+
+    transform = align(cloud, reference, "affine" if alignment == "affine" else "similarity")
+    moved = transformed(transform, cloud)
+    distances = point_distances(moved, reference)
+    radius = point_distances(reference, reference.mean(axis=1, keepdims=True)).mean()
+    if distances.mean() > radius / 4:
+        return False
+    far = distances > 5 * np.median(distances) + 1e-6 * radius
+    if not far.any():
+        return True
+    nearest = KDTree(reference[:, far].T).query(moved[:, far].T)[0]
+    return bool(nearest.mean() > distances[far].mean() / 3)
+
+
 def chamfer_distance(cloud: Floats, reference: Floats) -> float:
     """The distance to the nearest point of the other cloud: the mean of the two clouds' means."""
     from scipy.spatial import KDTree

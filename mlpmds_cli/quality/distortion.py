@@ -19,6 +19,8 @@ def summarize_distortion(
 ) -> dict[str, Any]:
     """Weighted percentiles of each measure at (2, n) degrees, and how many rows are on a fold."""
     rows, shares = Lottery(weights).choose(_ROWS, np.random.default_rng(seed))
+    rows, draws = np.unique(rows, return_inverse=True)  # a row drawn twice is one row
+    shares = np.asarray(np.bincount(draws, shares), dtype=float)
     measures = tissot(model, coordinates.take(rows, axis=1))
     return {
         "rows": len(rows),

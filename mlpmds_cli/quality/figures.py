@@ -78,13 +78,13 @@ class Bands:
         self.pairs = pairs
         self.edges = _edges(pairs.true)
         self.band = np.searchsorted(self.edges, pairs.true, side="right") - 1
-        self.counts = np.bincount(self.band, minlength=len(self.edges) - 1)
+        self.counts = np.bincount(self.band, pairs.counts, len(self.edges) - 1)
         self.weights = self._totals(1.0)
         self.squares = self._totals(pairs.true**2)
         self.apart = self._totals(pairs.true > 0)
 
     def figures(self, mapped: Floats) -> list[dict[str, Any]]:
-        """For each band that holds a pair, its bounds and its errors."""
+        """For each band that holds a pair, its bounds, the data's pairs in it, and its errors."""
         true = self.pairs.true
         errors = self._totals((mapped - true) ** 2)
         relative = self._totals(np.abs(mapped - true) / np.where(true > 0, true, np.inf))
@@ -92,7 +92,7 @@ class Bands:
             {
                 "from_m": start,
                 "to_m": end,
-                "pairs": int(self.counts[band]),
+                "pairs": max(round(self.counts[band]), 1),
                 "rms_distance_m": _ratio(self.squares[band], self.weights[band]) ** 0.5,
                 "rmse_m": _ratio(errors[band], self.weights[band]) ** 0.5,
                 "normalized_stress": _ratio(errors[band], self.squares[band]) ** 0.5,

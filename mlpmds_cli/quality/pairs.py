@@ -23,13 +23,17 @@ _EVEN_SHARE = 0.4
 
 
 class Pairs(NamedTuple):
-    """Row numbers, true distances and weights; `complete` when they are not a random sample."""
+    """Row numbers, true distances and weights; `complete` when they are not a random sample.
+
+    `counts` say how many of the data's pairs each one stands for.
+    """
 
     first: Ints
     second: Ints
     true: Floats
     weights: Floats
     complete: bool
+    counts: Floats
 
 
 def row_errors(
@@ -63,14 +67,17 @@ def choose_pairs(
     weighty = rows.weights > 0
     focus = weighty if focus is None else focus
     others, chosen = weighty & ~focus, int(np.count_nonzero(focus))
-    complete = chosen * (chosen - 1) // 2 + chosen * (rows.size - chosen) <= (count or _FEW_PAIRS)
+    total = chosen * (chosen - 1) // 2 + chosen * (rows.size - chosen)
+    complete = total <= (count or _FEW_PAIRS)
     if complete:
         ends = _every_pair(np.flatnonzero(focus), np.flatnonzero(others))
-        weights = rows.weights[ends].prod(axis=0)
+        counts: Floats = np.ones(total)
     else:
         chances = _chances(rows.weights, errors, (focus, others))
-        ends, weights = _draw_pairs(rows.weights, chances, focus, count or DRAWN_PAIRS, random)
-    return Pairs(ends[0], ends[1], space.distances(*ends), weights, complete)
+        ends, counts = _draw_pairs(chances, focus, count or DRAWN_PAIRS, random)
+        counts *= total / counts.sum()
+    weights = counts * rows.weights[ends].prod(axis=0)
+    return Pairs(ends[0], ends[1], space.distances(*ends), weights, complete, counts)
 
 
 def _to_anchors(points: Floats, anchors: Ints, block: slice) -> Floats:
@@ -99,13 +106,13 @@ def _chances(weights: Floats, errors: Floats, groups: tuple[Bools, Bools]) -> Lo
 
 
 def _draw_pairs(
-    weights: Floats, chances: Lottery, focus: Bools, count: int, random: np.random.Generator
+    chances: Lottery, focus: Bools, count: int, random: np.random.Generator
 ) -> tuple[Ints, Floats]:
-    """Pairs, (2, count), and for each its weight over its chance of being drawn."""
+    """Pairs, (2, count), and for each the inverse of its relative chance of being drawn."""
     whole = np.count_nonzero(focus) == chances.size
     starts = chances if whole else Lottery(chances.weights * focus)
     ends = chances.with_partners(starts.draw(count, random), random)
     own = chances.weights[ends]
     # Either end that is in focus could have come first, and the other from the rows left.
     left = np.maximum(1 - own / chances.totals[-1], np.finfo(float).eps)
-    return ends, (weights[ends] / own).prod(axis=0) / (focus[ends] / left).sum(axis=0)
+    return ends, 1 / own.prod(axis=0) / (focus[ends] / left).sum(axis=0)

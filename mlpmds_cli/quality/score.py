@@ -123,7 +123,8 @@ def _neighbour_pairs(space: Space, main: Lottery, random: np.random.Generator) -
     second = nearest_neighbours(space.points, first)
     found = second >= 0
     first, second, shares = first[found], second[found], shares[found]
-    return Pairs(first, second, space.distances(first, second), shares, main.size <= count)
+    true = space.distances(first, second)
+    return Pairs(first, second, true, shares, main.size <= count, np.ones(len(true)))
 
 
 def _distances_by_method(

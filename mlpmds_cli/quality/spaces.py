@@ -64,13 +64,16 @@ class Space:
 
 
 class Earth(Space):
-    """Places, (2, n) degrees, with geodesics on WGS84 from PROJ, never from our own kernels."""
+    """Places, (2, n) degrees, with geodesics on WGS84 from PROJ, never from our own kernels.
 
-    def __init__(self, coordinates: Floats, jobs: int | None = None) -> None:
+    Distances are in a unit of `unit` metres.
+    """
+
+    def __init__(self, coordinates: Floats, jobs: int | None = None, unit: float = 1.0) -> None:
         import pyproj
 
         super().__init__(coordinates, jobs)
-        self.geod = pyproj.Geod(ellps="WGS84")
+        self.geod, self.unit = pyproj.Geod(ellps="WGS84"), unit
         self.points = np.empty((3, coordinates.shape[1]))
 
         def convert(block: slice) -> None:
@@ -82,8 +85,8 @@ class Earth(Space):
         # Snell's rule for an arc from its chord is much faster than an arcsine.
         cosines = np.sqrt(np.abs(1 - chords * chords * (0.5 / MEAN_RADIUS) ** 2))
         cosines += 2
-        return 3 * chords / cosines
+        return 3 / self.unit * chords / cosines
 
     def _between(self, first: Floats, second: Floats) -> Floats:
         metres = self.geod.inv(first[1], first[0], second[1], second[0])[2]
-        return np.where(metres < _SAME_PLACE_METRES, 0, metres)
+        return np.where(metres < _SAME_PLACE_METRES, 0, metres / self.unit)

@@ -11,6 +11,7 @@ from mlpmds_cli.quality.cloud import (
     align,
     chamfer_distance,
     diameter,
+    in_same_order,
     point_distances,
     transformed,
 )
@@ -18,12 +19,24 @@ from mlpmds_cli.units import format_count
 
 
 def compare_clouds(
-    cloud_path: PathLike, reference_path: PathLike, alignment: str = "rigid"
+    cloud_path: PathLike,
+    reference_path: PathLike,
+    alignment: str = "rigid",
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """Align the cloud on the points whose ids match, and measure it in the reference's unit."""
-    cloud, reference = _placed(read_cloud(cloud_path)), _placed(read_cloud(reference_path))
-    own, theirs = _matching(cloud, reference, input_name(cloud_path), input_name(reference_path))
+    name, other = input_name(cloud_path), input_name(reference_path)
+    whole = read_cloud(cloud_path, encoding), read_cloud(reference_path, encoding)
+    cloud, reference = map(_placed, whole)
+    own, theirs = _matching(cloud, reference, name, other)
     truth = reference.positions[:, theirs]
+    if not (cloud.named and reference.named) and not (
+        _counts_rows(*whole) and in_same_order(cloud.positions[:, own], truth, alignment)
+    ):
+        raise MlpmdsError(
+            f"{name if reference.named else other} has no ids, and its rows are not the points of "
+            f"{other if reference.named else name} in their order; give it a column `point`"
+        )
     transform = align(cloud.positions[:, own], truth, alignment)
     moved = transformed(transform, cloud.positions)
     distances = point_distances(moved[:, own], truth)
@@ -77,7 +90,14 @@ def describe(summary: dict[str, Any]) -> str:
 def _placed(cloud: Cloud) -> Cloud:
     rows = np.flatnonzero(~np.isnan(cloud.positions[0]))
     determined = None if cloud.determined is None else cloud.determined[rows]
-    return Cloud([cloud.ids[row] for row in rows.tolist()], cloud.positions[:, rows], determined)
+    ids = [cloud.ids[row] for row in rows.tolist()]
+    return Cloud(ids, cloud.positions[:, rows], determined, cloud.named)
+
+
+def _counts_rows(cloud: Cloud, reference: Cloud) -> bool:
+    """Whether ids can be row numbers from 0. Ids from 1 would pair each point with the next."""
+    ours, theirs = set(cloud.ids), set(reference.ids)
+    return ours <= theirs or (cloud.named != reference.named and theirs <= ours)
 
 
 def _matching(cloud: Cloud, reference: Cloud, name: str, other: str) -> tuple[list[int], list[int]]:

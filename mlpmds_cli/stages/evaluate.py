@@ -11,13 +11,13 @@ from mlpmds_cli.io.reports import Report, write_report
 from mlpmds_cli.io.writers import format_of
 from mlpmds_cli.plots.wording import as_text, methods_of, score_sections
 from mlpmds_cli.quality.score import MappedRows, score_map
-from mlpmds_cli.quality.spaces import Earth
 from mlpmds_cli.settings import DEFAULT_SEED, ReadOptions
 from mlpmds_cli.stages.own_model import model_of
 from mlpmds_cli.stages.references import compare_with, read_reference
 from mlpmds_cli.stages.scored_rows import (
     describe_rows,
     mapped_rows,
+    own_unit,
     read_for_scoring,
     scoring_options,
 )
@@ -52,7 +52,9 @@ def evaluate(
         raise MlpmdsError(f"{output} must end in .html, .parquet or .csv")
     file = open_map(path, read, settings.columns)
     if file.kind == "cloud":
-        return _compare_clouds(file, reference, settings.alignment, bool(model_path or output))
+        return _compare_clouds(
+            file, reference, read, settings.alignment, bool(model_path or output)
+        )
     if settings.alignment not in (None, "rigid"):
         raise MlpmdsError(f"--alignment {settings.alignment} is for clouds; a map is moved rigidly")
     file.position_columns()  # refuses what is no map before any other complaint
@@ -77,7 +79,11 @@ def _is_page(output: str) -> bool:
 
 
 def _compare_clouds(
-    file: MapFile, reference: str | None, alignment: str | None, map_options: bool
+    file: MapFile,
+    reference: str | None,
+    read: ReadOptions,
+    alignment: str | None,
+    map_options: bool,
 ) -> tuple[dict[str, Any], str]:
     if reference is None:
         raise MlpmdsError(f"{file.name} is a cloud; give the true points with --reference")
@@ -85,7 +91,7 @@ def _compare_clouds(
         raise MlpmdsError(f"{file.name} is a cloud, and --model and -o are for maps; try --json")
     from mlpmds_cli.stages.compare_clouds import compare_clouds, describe
 
-    summary = compare_clouds(str(file.path), reference, alignment or "rigid")
+    summary = compare_clouds(str(file.path), reference, alignment or "rigid", read.encoding)
     return summary, describe(summary)
 
 
@@ -94,7 +100,8 @@ def _read(
 ) -> tuple[dict[str, Any], MappedRows | None]:
     """What there is to say before scoring, and the rows to score, if they have coordinates."""
     table, other = read_for_scoring(file, read, settings.jobs), None
-    summary = describe_rows(table, read) | {"seed": settings.seed}
+    unit = own_unit(file, table, read)
+    summary = describe_rows(table, read, unit) | {"seed": settings.seed}
     if reference is not None:
         other = read_reference(reference, table, read, settings.columns, settings.jobs)
         summary["reference"] = compare_with(
@@ -102,7 +109,7 @@ def _read(
         )
     if table.coordinates is None:
         return summary, None
-    return summary, mapped_rows(file, table, read, other, settings.jobs)
+    return summary, mapped_rows(file, table, read, other, unit, settings.jobs)
 
 
 def _distortion(
@@ -125,7 +132,7 @@ def _write(
     from mlpmds_cli.plots.maps import MapRows
     from mlpmds_cli.plots.page import report_page
 
-    places = rows.space.coordinates[:2] if isinstance(rows.space, Earth) else None
+    places = rows.space.coordinates[:2] if report.summary["unit"] == "m" else None
     shown = MapRows(rows.positions, places)
     page = report_page(Path(file.name).name, *report, shown, rows.in_domain, model)
     with atomic_output(output) as out:

@@ -15,7 +15,7 @@ def model_of(file: MapFile, path: str, purpose: str) -> "Model":
 
     model = load_model(path)
     model.require_earth_map(purpose)
-    if file.detail("model") not in (None, model.digest):
+    if file.detail("model") not in (None, model.digest) or file.in_metres is False:
         raise MlpmdsError(
             f"{file.name} was made with another model than {path}; give its own model, or "
             "project its rows again"

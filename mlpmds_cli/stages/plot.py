@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.colours import as_categories, as_dates, as_numbers
 from mlpmds_cli.io.files import atomic_output, check_outputs
 from mlpmds_cli.io.maps import MapFile, MapTable, open_map
 from mlpmds_cli.io.names import find_column
 from mlpmds_cli.io.samples import WEIGHT
+from mlpmds_cli.quality.unit import could_be_metres
 from mlpmds_cli.settings import ReadOptions
 from mlpmds_cli.stages.own_model import model_of
 
@@ -78,8 +80,7 @@ def _map(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
         return functools.partial(draw_distortion, model, points=positions[:2])
     from mlpmds_cli.plots.maps import MapRows, draw_map
 
-    on_earth = table.coordinates is not None and not read.features
-    rows = MapRows(positions, table.of_shown(table.coordinates)[:2] if on_earth else None)
+    rows = MapRows(positions, None if read.features else _places(file, table))
     if color:
         colouring = _colouring(table, color)
         rows = (
@@ -91,6 +92,15 @@ def _map(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
         texts = np.array(table.carried[names].to_pylist(), dtype=object)
         rows = replace(rows, names=[str(text or "") for text in table.of_shown(texts)])
     return functools.partial(draw_map, rows, project=model.project if model else None)
+
+
+def _places(file: MapFile, table: MapTable) -> Floats | None:
+    """The rows' degrees, if the map is in metres, as a scale bar would say."""
+    if table.coordinates is None or file.in_metres is False:
+        return None
+    places = table.of_shown(table.coordinates)[:2]
+    metres = file.in_metres or could_be_metres(places, table.of_shown(table.positions))
+    return places if metres else None
 
 
 def _read_while_loading(

@@ -34,7 +34,7 @@ def simulate(
     if save_projections is not None:
         output_format(save_projections)
     check_outputs([output, save_projections], [cloud, projection_file(projections)])
-    ids, positions, _ = read_cloud(cloud, encoding)
+    ids, positions, *_ = read_cloud(cloud, encoding)
     placed = np.flatnonzero(~np.isnan(positions[0]))
     view_ids, given, dim = numbered(settings.views), None, len(positions)
     if file := projection_file(projections):
