@@ -6,10 +6,12 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from oracles import ground, places, positions, write_points
 from sklearn.cluster import KMeans
 from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mlpmds_cli import MLPMDS, LandmarkMDS, MlpmdsError
@@ -33,6 +35,19 @@ def fitted():
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_transformer_get_feature_names_out,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+        estimator_checks.check_dataframe_column_names_consistency,
+    ],
+)
+@pytest.mark.parametrize("estimator", [MLPMDS("features", epochs=5), LandmarkMDS("features")])
+def test_checks_of_feature_names(estimator, check):
+    check(type(estimator).__name__, estimator)
 
 
 def test_it_is_the_model_of_the_command(mlpmds, fitted, tmp_path):
@@ -75,6 +90,56 @@ def test_each_order_gives_the_same_map_and_comes_back_in_that_order(fitted):
 def test_doubt_is_an_error(estimator, rows, message):
     with pytest.raises(MlpmdsError, match=message):
         estimator.fit(rows)
+
+
+def test_order_is_that_of_every_array_whatever_the_order_of_the_fitted_frame():
+    estimator = LandmarkMDS("latlon", landmarks=20).fit(FRAME[["Longitude", "Latitude"]])
+    layout = estimator.transform([[35, 139]])
+    assert estimator.inverse_transform(layout)[0] == pytest.approx([35, 139], abs=1e-4)
+    named = pd.DataFrame({"map_y": layout[:, 1], "map_x": layout[:, 0]})
+    assert estimator.inverse_transform(named)[0] == pytest.approx([35, 139], abs=1e-4)
+
+
+@pytest.mark.parametrize("names", [("lat", "lon"), ("a", "b")])
+@pytest.mark.parametrize("table", [pd.DataFrame, pa.table, pa.record_batch])
+def test_columns_go_by_their_names(table, names):
+    greece = places("GR")[:, ::20]  # where swapped degrees are valid ones
+    columns = dict(zip(names, greece, strict=True))
+    estimator = LandmarkMDS("latlon").fit(table(columns))
+    assert tuple(estimator.feature_names_in_) == names
+    swapped = table(dict(reversed(columns.items())))
+    np.testing.assert_array_equal(estimator.transform(swapped), estimator.transform(greece.T))
+    with pytest.raises(MlpmdsError, match="X has x, y"):
+        estimator.transform(table({"x": greece[1], "y": greece[0]}))
+    assert not hasattr(estimator.fit(greece.T), "feature_names_in_")
+    with pytest.raises(ValueError, match="feature names should match"):
+        LandmarkMDS("features").fit(table(columns)).transform(swapped)
+
+
+@pytest.mark.parametrize("state", [np.random.RandomState, np.random.default_rng, np.int64])
+def test_any_random_state_is_saved_as_the_seed_that_repeats_the_fit(tmp_path, state):
+    first = LandmarkMDS(landmarks=20, random_state=state(1)).fit(FRAME)
+    first.save(tmp_path / "m.npz")
+    again = LandmarkMDS.load(tmp_path / "m.npz").fit(FRAME)
+    np.testing.assert_array_equal(again.transform(FRAME), first.transform(FRAME))
+
+
+def test_weights_that_are_a_column_are_recorded_by_its_name():
+    frame = FRAME.assign(people=np.arange(len(FRAME)))
+    for weights, name in (frame["people"], "people"), (frame["people"] ** 2, None):
+        estimator = LandmarkMDS(landmarks=20).fit(frame, sample_weight=weights)
+        assert estimator.model_.facts.get("weighted_by") == name
+
+
+def test_a_model_with_altitude_takes_it_by_its_name(mlpmds, tmp_path):
+    frame = FRAME[:40].assign(height=np.arange(40) * 200.0)
+    frame.to_parquet(tmp_path / "p.parquet")
+    options = "--alt-column", "height", "--metric", "euclidean", "--save-model", "m.npz"
+    mlpmds("lmds", "p.parquet", *options, "-o", "map.parquet", cwd=tmp_path)
+    loaded = MLPMDS.load(tmp_path / "m.npz", "latlon")
+    assert pytest.approx(positions(tmp_path / "map.parquet")) == loaded.transform(frame).T
+    with pytest.raises(MlpmdsError, match="height"):
+        loaded.transform(JAPAN.T)
 
 
 def test_missing_rows_far_rows_and_many_rows(fitted):

@@ -1,15 +1,25 @@
 """What every estimator does with its model once it has one."""
 
+import operator
 from collections.abc import Callable
 from functools import cache
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+import pyarrow as pa
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
-from mlpmds_cli.api.inputs import ORDERS, check_degrees, read_places
+from mlpmds_cli.api.inputs import (
+    ORDERS,
+    check_degrees,
+    column_names,
+    place_columns,
+    read_columns,
+    read_in_order,
+    weight_column,
+)
 from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files import PathLike
@@ -23,6 +33,7 @@ from mlpmds_cli.stages.additions import map_columns
 from mlpmds_cli.threads import ordered_map
 
 _TASK_ROWS = 1 << 17
+RandomState = int | np.random.RandomState | np.random.Generator | None
 Draw = Callable[[SampleSettings], Drawn]
 
 
@@ -36,8 +47,9 @@ class MapEstimator(TransformerMixin, BaseEstimator):
 
     order: str | None
     include_zero: bool
-    random_state: int | None
+    random_state: RandomState
     n_jobs: int | None
+    _pair: tuple[str, ...] = ()  # the names of latitude and longitude in the table given to `fit`
 
     def _learn(self, draw: Draw, features: tuple[str, ...], seed: int) -> Model:
         """A model of the rows that `draw` samples."""
@@ -58,7 +70,7 @@ class MapEstimator(TransformerMixin, BaseEstimator):
             raise MlpmdsError("X has no point to learn from")
         count = coordinates.shape[1]
         weights = None if sample_weight is None else _checked_weights(sample_weight, count)
-        seed = self.random_state or DEFAULT_SEED
+        seed = _seed(self.random_state)
 
         def draw(settings: SampleSettings) -> Drawn:
             sampler = make_sampler(settings, not features, seed)
@@ -73,7 +85,8 @@ class MapEstimator(TransformerMixin, BaseEstimator):
 
         # With more BLAS threads than one, the model would depend on the number of cores.
         with _pools().limit(limits=1):
-            self.model_ = self._learn(draw, features, seed)
+            model = self._learn(draw, features, seed)
+        self.model_ = model.weighted_by(weight_column(X, sample_weight))
         return self
 
     def transform(self, X: Any) -> Floats:
@@ -85,17 +98,16 @@ class MapEstimator(TransformerMixin, BaseEstimator):
         return self._project(X)[1]
 
     def inverse_transform(self, X: Any) -> Floats:
-        """Degrees, (n, 2), in the order that `fit` was given; NaN for a position off the map."""
+        """Degrees, (n, 2), in `order`, or else as `fit` had them; NaN off the map."""
         check_is_fitted(self)
+        if set(map_columns(2)) <= set(column_names(X)):
+            X = read_columns(X, map_columns(2)).T
         positions = check_array(X, dtype=np.float64, ensure_all_finite=False).T
         inverse = Inverse(self.model_)
         if len(positions) != 2:
             raise MlpmdsError(f"positions have two columns, x and y; these have {len(positions)}")
         coordinates, _ = self._in_parallel(lambda block, _: inverse(block), positions, 2)
-        lon_first = getattr(self, "_lon_first", self.order == "lonlat")
-        if not hasattr(self, "_lon_first") and self.order is None:
-            raise MlpmdsError('say which column comes first: load with order="latlon" or "lonlat"')
-        return (coordinates[::-1] if lon_first else coordinates).T
+        return (coordinates[::-1] if self._lon_first() else coordinates).T
 
     def distortion(self, X: Any) -> dict[str, Floats]:
         """Tissot's measures at each row, under the names that `project --distortion` uses."""
@@ -107,6 +119,8 @@ class MapEstimator(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """map_x, map_y and map_z, as far as the map has them."""
         check_is_fitted(self)
+        if hasattr(self, "n_features_in_"):  # scikit-learn's public way to check the names
+            OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         return np.array(map_columns(self.model_.dim), dtype=object)
 
     def save(self, path: PathLike) -> None:
@@ -136,11 +150,29 @@ class MapEstimator(TransformerMixin, BaseEstimator):
         if self.order is not None and self.order not in ORDERS:
             raise MlpmdsError(f"order is {self.order!r}; it must be one of {', '.join(ORDERS)}")
         if self.order == "features":
+            X = pa.table(X) if isinstance(X, pa.RecordBatch) else X  # or its names go unseen
             return validate_data(self, X, reset=fitting, dtype=np.float64).T
-        places = read_places(X, self.order)
+        names = column_names(X)
+        pair = place_columns(names, self.order, () if fitting else self._pair)
         if fitting:
-            self._lon_first, self.n_features_in_ = places.lon_first, np.shape(X)[1]
-        return places.coordinates
+            self._pair, self.n_features_in_ = pair, len(names) or 2
+            if names:
+                self.feature_names_in_ = np.array(names, dtype=object)
+            elif hasattr(self, "feature_names_in_"):
+                del self.feature_names_in_
+        elif self.model_.altitude:
+            if not pair:
+                raise MlpmdsError(f"the model needs a table with the column {self.model_.altitude}")
+            return read_columns(X, [*pair, self.model_.altitude])
+        return read_columns(X, pair) if pair else read_in_order(X, self.order)
+
+    def _lon_first(self) -> bool:
+        if self.order is not None:
+            return self.order == "lonlat"
+        if not self._pair:
+            raise MlpmdsError('say which column comes first: load with order="latlon" or "lonlat"')
+        north, east = map(list(self.feature_names_in_).index, self._pair)
+        return east < north
 
     def _project(self, X: Any) -> tuple[Floats, Bools]:
         coordinates = self._coordinates(X, fitting=False)
@@ -170,6 +202,13 @@ class MapEstimator(TransformerMixin, BaseEstimator):
     @property
     def _jobs(self) -> int | None:
         return self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
+
+
+def _seed(random_state: RandomState) -> int:
+    """A model records a number, so a generator gives one."""
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(4))
+    return operator.index(random_state or DEFAULT_SEED)
 
 
 def _checked_weights(sample_weight: Any, rows: int) -> Floats:

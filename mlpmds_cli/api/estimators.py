@@ -3,7 +3,7 @@
 from dataclasses import asdict, fields, replace
 from typing import Any
 
-from mlpmds_cli.api.base import Draw, MapEstimator
+from mlpmds_cli.api.base import Draw, MapEstimator, RandomState
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.embed import embed_points
 from mlpmds_cli.model.learning import learn, resolve_metric
@@ -23,7 +23,7 @@ from mlpmds_cli.settings import (
 class MLPMDS(MapEstimator):
     """The flat map on which some places have the truest distances, as a transformer.
 
-    A data frame's latitude and longitude are found by their names. For an array, `order` must say
+    A table's latitude and longitude are found by their names. For an array, `order` must say
     "latlon" or "lonlat"; "features" maps any numeric columns by Euclidean distance. The other
     parameters are the options of `mlpmds run`, with `random_state` for `--seed` and `n_jobs` for
     `--jobs`.
@@ -51,7 +51,7 @@ class MLPMDS(MapEstimator):
         epochs: int = TrainSettings.epochs,
         learning_rate: float = TrainSettings.learning_rate,
         include_zero: bool = False,
-        random_state: int | None = DEFAULT_SEED,
+        random_state: RandomState = DEFAULT_SEED,
         n_jobs: int | None = None,
     ) -> None:
         self.order, self.include_zero = order, include_zero
@@ -85,7 +85,7 @@ class LandmarkMDS(MapEstimator):
         metric: str | None = LandmarkSettings.metric,
         dim: int = LandmarkSettings.dim,
         include_zero: bool = False,
-        random_state: int | None = DEFAULT_SEED,
+        random_state: RandomState = DEFAULT_SEED,
         n_jobs: int | None = None,
     ) -> None:
         self.order, self.include_zero = order, include_zero

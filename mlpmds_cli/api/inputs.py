@@ -1,46 +1,73 @@
-"""Arrays and data frames as coordinates, with no room to mistake latitude for longitude."""
+"""Arrays and tables as coordinates, with no room to mistake latitude for longitude."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from sklearn.utils.validation import check_array
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.names import geographic_pairs, list_names
+from mlpmds_cli.io.names import find_column, geographic_pairs, list_names
 
 ORDERS = ("latlon", "lonlat", "features")
 
 
-class Places(NamedTuple):
-    """(2, n) latitude and longitude, perhaps a view, and whether longitude came first."""
+def column_names(table: Any) -> list[str]:
+    """Those of a data frame, an Arrow table or a structured array that are texts."""
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        return list(table.column_names)
+    if isinstance(table, np.ndarray):
+        return list(table.dtype.names or ())
+    return [name for name in getattr(table, "columns", ()) if isinstance(name, str)]
 
-    coordinates: Floats
-    lon_first: bool
+
+def read_columns(table: Any, wanted: Sequence[str]) -> Floats:
+    """The columns of these names, one a row."""
+    found = [find_column(name, column_names(table), "X") for name in wanted]
+    return np.array([np.asarray(table[name], dtype=np.float64) for name in found])
 
 
-def read_places(table: Any, order: str | None) -> Places:
-    """By their names if a data frame has the usual ones, else two columns in the given order."""
-    names = [name for name in getattr(table, "columns", ()) if isinstance(name, str)]
+def place_columns(
+    names: Sequence[str], order: str | None, fitted: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """The names of latitude and longitude: the `fitted` ones, the usual ones, or two in `order`.
+
+    There are none if the columns can only be taken by their order.
+    """
+    if fitted and set(fitted) <= set(names):
+        return tuple(fitted)
     pairs = geographic_pairs(names)
-    if len(pairs) == 1:
-        north, east, _ = pairs[0]
-        columns = [np.asarray(table[name], dtype=np.float64) for name in (north, east)]
-        return Places(np.array(columns), names.index(east) < names.index(north))
-    if pairs:
+    if len(pairs) > 1:
         raise MlpmdsError(f"the columns hold {' and '.join(map(str, pairs))}; pass only one pair")
+    if pairs:
+        return pairs[0].north, pairs[0].east
+    if fitted and names:
+        raise MlpmdsError(f"fit was given {list_names(fitted)}, and X has {list_names(names)}")
     if order is None:
         found = f"none of {list_names(names)} is a latitude" if names else "an array has no names"
         raise MlpmdsError(f'say which column is which with order="latlon" or "lonlat": {found}')
-    values = check_array(table, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0)
+    return tuple(names[::-1] if order == "lonlat" else names) if len(names) == 2 else ()
+
+
+def read_in_order(array: Any, order: str | None) -> Floats:
+    """(2, n) latitude and longitude, perhaps a view."""
+    values = check_array(array, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0)
     if values.shape[1] != 2:
         raise MlpmdsError(f"order={order!r} needs two columns, and there are {values.shape[1]}")
-    return Places(values.T[::-1] if order == "lonlat" else values.T, order == "lonlat")
+    return values.T[::-1] if order == "lonlat" else values.T
+
+
+def weight_column(table: Any, weights: Any) -> str | None:
+    """The name of the table's column that these weights are, if they are one."""
+    name = getattr(weights, "name", None)
+    return name if name in column_names(table) and np.array_equal(table[name], weights) else None
 
 
 def check_degrees(coordinates: Floats, first_row: int = 0) -> None:
     """Refuse (2, n) coordinates that are out of range. NaN is a row without coordinates."""
-    latitudes, longitudes = coordinates
+    latitudes, longitudes = coordinates[:2]
     invalid = (np.abs(latitudes) > 90) | (longitudes < -180) | (longitudes > 360)
     if invalid.any():
         row = int(np.argmax(invalid))
