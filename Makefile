@@ -1,7 +1,7 @@
 # make demo                                  map the sample places, score the map and draw it
 # make map POINTS=allCountries.zip           learn a map; only stale stages run again
 # make project MODEL=m.npz POINTS=new.csv    apply a model; never trains
-# make test | lint | bench | paper | mpse
+# make test | test-lowest | lint | bench | paper | mpse
 #
 # CONFIG=configs/geonames.toml sets options for every stage. OUT is the folder for the results.
 
@@ -17,12 +17,13 @@ BIN := $(VENV)/bin
 MLPMDS := $(BIN)/mlpmds
 INSTALLED := $(VENV)/.installed
 DEVELOPING := $(VENV)/.developing
+LOWEST := $(VENV)/lowest
 # A file's name as one word, for make and for the shell.
 escaped = $(subst $() ,\ ,$(1))
 quoted = '$(subst ','\'',$(1))'
 OPTIONS = --config $(call quoted,$(CONFIG))
 
-.PHONY: demo map project mpse paper test lint bench install clean always
+.PHONY: demo map project mpse paper test test-lowest lint bench install clean always
 .DELETE_ON_ERROR:
 
 demo: $(INSTALLED) | $(OUT)
@@ -66,8 +67,15 @@ mpse: $(INSTALLED) | $(OUT)
 paper: $(INSTALLED)
 	$(BIN)/python -m benchmarks.paper $(if $(GAZETTEER),$(call quoted,$(GAZETTEER))) -o $(OUT)/paper
 
+# TESTS=tests/test_api.py runs only those.
 test: $(DEVELOPING)
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto $(TESTS)
+
+# The same tests in a second environment, with each dependency at the lowest version stated.
+test-lowest:
+	mkdir -p $(LOWEST)
+	sed -n 's/^ *"\([^"]*\)>=\([^"]*\)",$$/\1==\2/p' pyproject.toml > $(LOWEST)/pins.txt
+	$(MAKE) test VENV=$(LOWEST) PINS='-c $(LOWEST)/pins.txt'
 
 lint: $(DEVELOPING)
 	$(BIN)/ruff check .
@@ -84,12 +92,12 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(INSTALLED): pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e .
+	$(BIN)/python -m pip install -q $(PINS) -e .
 	$(BIN)/python -m compileall -q mlpmds_cli
 	touch $@
 
 $(DEVELOPING): $(INSTALLED)
-	$(BIN)/python -m pip install -q -e '.[dev]'
+	$(BIN)/python -m pip install -q $(PINS) -e '.[dev]'
 	touch $@
 
 $(OUT):

@@ -1,6 +1,7 @@
 """`mlpmds plot`, and the geometry under its figures."""
 
 import io
+import os
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -71,7 +72,8 @@ def test_a_cloud_is_compared_and_drawn(tmp_path, mlpmds, summary):
 
 
 def test_a_figure_needs_no_home_and_repeats_exactly(artifacts, mlpmds, tmp_path):
-    homeless = {"HOME": str(artifacts / "map.parquet" / "nowhere")}
+    homeless = {name: value for name, value in os.environ.items() if name[:3] not in ("XDG", "MPL")}
+    homeless["HOME"] = str(artifacts / "map.parquet" / "nowhere")
     done = mlpmds("plot", artifacts / "map.parquet", "-o", tmp_path / "a.pdf", "-q", env=homeless)
     mlpmds("plot", artifacts / "map.parquet", "-o", tmp_path / "b.pdf")
     assert done.stdout + done.stderr == ""

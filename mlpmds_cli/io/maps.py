@@ -158,7 +158,9 @@ class MapFile:
         table = _gather(source, columns, carry, jobs)
         return table if known else replace(table, coordinates=None)
 
-    def _open(self, read: ReadOptions, columns: tuple[str, ...], carry: Sequence[str]) -> PointSource:
+    def _open(
+        self, read: ReadOptions, columns: tuple[str, ...], carry: Sequence[str]
+    ) -> PointSource:
         """Unless other coordinates are named, each file is read by its own record."""
         first = recorded_axes(self.record)
         own = replace(read, **first) == read

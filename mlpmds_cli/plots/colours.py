@@ -67,10 +67,13 @@ class Categories:
             entries.append((f"{rest:,} more", ABSENT))
         dots = [Line2D([], [], marker="o", linestyle="", color=colour) for _, colour in entries]
         strip.set_axis_off()
-        strip.legend(
-            dots, [name for name, _ in entries], loc="upper left", bbox_to_anchor=(0, 1.06),
+        legend = strip.legend(
+            dots, [""] * len(dots), loc="upper left", bbox_to_anchor=(0, 1.06),
             borderpad=0, borderaxespad=0, handlelength=0.8, labelspacing=0.45,
         )  # fmt: skip
+        # Given as labels, names that start with an underscore are dropped by matplotlib 3.9.
+        for text, (name, _) in zip(legend.get_texts(), entries, strict=True):
+            text.set_text(name)
         key_title(strip, label(self.title, 20))
 
 

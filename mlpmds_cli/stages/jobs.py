@@ -47,7 +47,7 @@ class Job:
         """Write the map of these files. Without `partitions`, folder names add no columns."""
         source = self.open(files, once=workers.scheduler is None)
         if isinstance(self.addition, Forward):
-            record = map_record(self.model, self.addition.prefix)
+            record = map_record(self.model, self.addition.prefix, source)
         else:
             record = source.record or map_record(self.model, "")
         if not partitions:
