@@ -120,7 +120,9 @@ def test_a_killed_folder_run_resumes(summary, model, tmp_path):
         write_points(tmp_path / "in" / f"{index}.parquet", 50_000, index)
     command = ["project", tmp_path / "in", "--model", model, "-o", tmp_path / "out"]
     with start(*command) as process:
-        wait_until(lambda: any(tmp_path.glob("out/.mlpmds/*.stamp")))
+        wait_until(
+            lambda: any(path.stat().st_size for path in tmp_path.glob("out/.mlpmds/*.stamp"))
+        )
         process.kill()
     assert summary(*command)["files_unchanged"] > 0
     assert len(pq.read_table(tmp_path / "out")) == 30 * 50_000

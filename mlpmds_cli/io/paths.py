@@ -54,8 +54,9 @@ def locate(path: PathLike) -> tuple[pyarrow.fs.FileSystem, str]:
         raise MlpmdsError(f"the name {absolute(path)} is not in UTF-8; rename the file")
     if not is_uri(path):
         return pyarrow.fs.LocalFileSystem(), absolute(path)
+    base, query = split_query(path)
     try:
-        return pyarrow.fs.FileSystem.from_uri(str(path))
+        return pyarrow.fs.FileSystem.from_uri(base.replace("?", "%3F") + query)
     except (pa.ArrowException, UnicodeError) as error:
         raise MlpmdsError(f"{path} is not an address that pyarrow opens: {error}") from error
 

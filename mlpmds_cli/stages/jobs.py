@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts import Record, read_record, with_record
 from mlpmds_cli.io.listing import InputFile
-from mlpmds_cli.io.paths import PathLike, input_name, is_pipe
+from mlpmds_cli.io.paths import PathLike, input_name, is_pipe, without_query
 from mlpmds_cli.io.pipes import stop_with_reader
 from mlpmds_cli.io.points import PointSource, open_files
 from mlpmds_cli.io.writers import output_format
@@ -105,7 +105,7 @@ def write_map(
     """Write the source with the addition's columns. Text that comes in goes out as CSV on `-`."""
     if table_format is None and str(output) == "-" and source.is_text:
         table_format = "csv"
-    table_format = output_format(output, table_format)
+    table_format = output_format(without_query(output), table_format)
     as_text = table_format not in ("parquet", "npz")
     if table_format != "parquet" and isinstance(addition, Forward) and addition.crs:
         raise MlpmdsError(f"--geometry writes GeoParquet, and the output is {table_format}")

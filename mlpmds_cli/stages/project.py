@@ -87,7 +87,7 @@ def check_map(
     source: PointSource, output: PathLike, table_format: str | None, prefix: str, dim: int
 ) -> None:
     """Refuse, before a model is learned, a map that `project_source` would refuse to write."""
-    output_format(output, table_format)
+    output_format(without_query(output), table_format)
     check_names(source, [*map_columns(dim, prefix), f"{prefix}in_domain"])
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.files import atomic_output, file_version, open_input
+from mlpmds_cli.io.files import file_version, open_input
 from mlpmds_cli.io.listing import walk
 from mlpmds_cli.io.paths import (
     PathLike,
@@ -19,6 +19,7 @@ from mlpmds_cli.io.paths import (
     is_uri,
     join,
     local_path,
+    locate,
     make_parent,
     without_query,
 )
@@ -41,7 +42,9 @@ class Stamp(NamedTuple):
 
     def write(self, folder: PathLike) -> None:
         make_parent(path := stamp_path(folder, self.name))
-        with atomic_output(path) as file:
+        system, inner = locate(path)
+        # Not worth a flush or a rename: where a stamp is cut short, the map's rows speak for it.
+        with system.open_output_stream(inner, compression=None) as file:
             file.write(json.dumps(self._asdict()).encode())
 
 
