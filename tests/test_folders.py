@@ -162,11 +162,12 @@ def test_a_gate_fails_until_its_cause_is_gone(project):
 def test_what_is_not_read_is_counted(project, model):
     for name in "a.tab", "b.csv.bz2", "part-00000", "_c.csv", "README.md", "_SUCCESS", ".a.crc":
         write(f"in/{name}", "a")
+    os.mkfifo("in/queue.csv")
     summary = project("in")
-    assert (summary["rows"], summary["files_skipped"]) == (1, 3)
+    assert (summary["rows"], summary["files_skipped"]) == (1, 4)
     said = call("project", "in", "--model", model, "-o", "map.csv").stderr
-    assert said.count("Skipped 3 files") == 1
-    assert "in/_c.csv, in/b.csv.bz2, in/part-00000" in said
+    assert said.count("Skipped 4 files") == 1
+    assert "in/_c.csv, in/b.csv.bz2, in/part-00000 and 1 more" in said
 
 
 def test_each_file_is_listed_once(project):

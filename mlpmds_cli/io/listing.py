@@ -169,7 +169,7 @@ def _tables(folder: str) -> Listing:
     listing = Listing([], [])
     for file in walk(folder):
         name = PurePosixPath(file.relative).name
-        is_table = name.lower().endswith(_FORMATS + _ARCHIVES)
+        is_table = name.lower().endswith(_FORMATS + _ARCHIVES) and not is_pipe(file.path)
         if name.startswith(".") or _NOTES.fullmatch(name) or (_is_hidden(name) and not is_table):
             continue
         if is_table and not _is_hidden(name) and not name.lower().startswith("readme"):
@@ -182,7 +182,9 @@ def _tables(folder: str) -> Listing:
 def _match(folder: str, pattern: list[str]) -> list[InputFile]:
     files = walk(folder, math.inf if "**" in pattern else len(pattern))
     named = ((file, file.relative.split("/")) for file in files)
-    return [file for file, parts in named if _matches(parts, pattern) and not _is_hidden(parts[-1])]
+    found = [file for file, parts in named if _matches(parts, pattern)]
+    # A named pipe that nobody writes to would hold the run for ever.
+    return [f for f in found if not (_is_hidden(PurePosixPath(f.relative).name) or is_pipe(f.path))]
 
 
 def _matches(parts: list[str], pattern: list[str]) -> bool:
