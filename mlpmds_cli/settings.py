@@ -45,6 +45,7 @@ class ReadOptions:
     include_zero: bool = False
     encoding: str | None = None
     crs: str | None = None
+    include_outliers: bool = False
 
 
 @dataclass(frozen=True)

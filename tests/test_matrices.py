@@ -92,3 +92,27 @@ def test_a_blank_row_is_a_hidden_point(tmp_path):
 def test_errors_name_the_cause(tmp_path, text, message):
     with pytest.raises(MlpmdsError, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize("mark", [2147483647, 214748364.7, 9999, 1e9, 123456, 3.4e38, 0])
+def test_a_mark_for_no_route_is_no_distance(tmp_path, mark):
+    text = f",a,b,c,far\na,0,3,4.5,{mark}\nb,3,0,5,{mark}\nc,4.5,5,0,{mark}\n"
+    with pytest.raises(MlpmdsError, match=r"'far' to 'a' is .*no route"):
+        read(tmp_path, text + f"far,{mark},{mark},{mark},0\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,0,4,3\n0,0,4,3\n4,4,0,5\n3,3,5,0\n",
+        "0,0,4\n0,0,5\n4,5,0\n",
+        "0,999,800\n999,0,700\n800,700,0\n",
+        "0,1,90000\n1,0,90001\n90000,90001,0\n",
+        "0,1,1\n1,0,1\n1,1,0\n",
+        "0,0\n0,0\n",
+    ],
+    ids=["twins", "rounded", "nines", "far point", "equal", "one place"],
+)
+def test_true_zeros_and_large_distances_are_kept(tmp_path, text):
+    expected = np.loadtxt(text.splitlines(), delimiter=",")
+    np.testing.assert_array_equal(read(tmp_path, text).distances, expected)

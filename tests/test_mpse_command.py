@@ -201,3 +201,22 @@ def test_bad_matrices_and_requests(mlpmds):
             mpse(views, "cloud.parquet")
     with pytest.raises(MlpmdsError, match="also an input"):
         mpse([good, bad], good)
+
+
+@pytest.mark.parametrize(
+    ("name", "seen", "unseen"), [("confidence", 0.9, 0), ("Visible", "true", "FALSE")]
+)
+def test_undetected_keypoints_are_hidden(name, seen, unseen):
+    header, *rows = all_keypoints()
+    again = [("again", *row, seen) for row in keypoints("top")[3:]]
+    missed = [("again", point, 40, 40, unseen) for point in IDS[:3]]
+    rows = [(*header, name), *((*row, seen) for row in rows), *again, *missed]
+    assert_is_the_cloud([write("views.csv", rows)], settings=MpseSettings(plain=True))
+
+
+def test_dummy_pixels_without_a_confidence_are_refused():
+    header, *rows = all_keypoints()
+    rows = [(view, point, 100 + u, 100 + v) for view, point, u, v in rows]
+    rows[:2] = [("top", point, 0, 0) for point in IDS[:2]]
+    with pytest.raises(MlpmdsError, match="view 'top' has 2 points at 0, 0"):
+        mpse([write("views.csv", [header, *rows])], "cloud.parquet")

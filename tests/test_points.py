@@ -11,7 +11,9 @@ import pyarrow.parquet as pq
 import pyproj
 import pytest
 import shapely
+from click.testing import CliRunner
 
+from mlpmds_cli.cli.main import cli
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.points import open_points
 from mlpmds_cli.settings import ReadOptions, Workers
@@ -207,3 +209,153 @@ def test_one_huge_row_group_is_scanned_in_order_and_in_pieces(tmp_path):
     pieces = list(scan(source, lambda batch: batch.coordinates[0], Workers(jobs=3)))
     assert max(map(len, pieces)) < 300_000
     np.testing.assert_array_equal(np.concatenate(pieces), latitude)
+
+
+def read_csv(tmp_path, text, **options):
+    (tmp_path / "points.csv").write_text(text, encoding="utf-8")
+    return read_files(tmp_path / "points.csv", **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "LATITUDE,N/S,LONGITUDE,E/W\n12.5,S,0.25,W",
+        "ns,lat,ew,lon\ns,-12.5,West,0.25",
+        "GPSLatitude,GPSLatitudeRef,GPSLongitude,GPSLongitudeRef\n12.5,South,0.25,West",
+        "lat,lon,lat_dir,lon_dir\n12.5,-0.25,S,",
+        "lat,H1,lon,H2\n12.5,S,0.25,W",
+        "lat,lon,hemisphere\n12.5,-0.25,Southern",
+        "lat_deg,lat_min,lat_sec,lon_deg,lon_min,lon_sec\n-12,29,60,-0,15,",
+        "Latitude,Lat Minutes,Longitude,Long Minutes\n-12,-30,0,-15",
+        "Lat (°),Lat ('),N/S,Lon (°),Lon ('),E/W\n12,30,S,0,15,W",
+        "lat,min,sec,NS,lon,min,sec,EW\n12,30,0,S,0,14,60,W",
+        f"Latitude (rad),Longitude (rad)\n{np.radians(-12.5)},{np.radians(-0.25)}",
+        "lat_arcsec,lon_arcsec\n-45000,-900",
+        "Latitude (°S),Longitude (degrees west)\n12.5,0.25",
+        "lat_S,lon_W\n12.5,0.25",
+        # These only look as if they said something.
+        "lat,lon,lat_min,lat_max,lon_min,lon_max\n-12.5,-0.25,-13,-12,-1,0",
+        "lat,lon,min,sec,ns\n-12.5,-0.25,30,10,7",
+        "lat,lon,direction\n-12.5,-0.25,N",
+        "s_lat,s_lon\n-12.5,-0.25",
+        "Lat (deg N/S),Lon (deg; west is negative)\n-12.5,-0.25",
+        "Breite (Grad),Länge (Grad)\n-12.5,-0.25",
+    ],
+)
+def test_coordinates_mean_what_the_header_says(tmp_path, text):
+    batch = read_csv(tmp_path, text)
+    np.testing.assert_allclose(batch.coordinates, [[-12.5], [-0.25]], rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("text", "pair"),
+    [
+        ("LatD,LatM,LatS,NS,LonD,LonM,LonS,EW\n12,30,0,N,0,15,0,E", "LatD LonD"),
+        ("lat,lon,lat_deg,lat_min,lon_deg,lon_min\n12.5,0.25,12,30,0,15", "lat lon"),
+        ("south_lat,north_lat,west_lon,east_lon\n12.5,13,0.25,1", "south_lat west_lon"),
+        ("a_lat,NS,a_lon,EW,b_lat,NS,b_lon,EW\n1,S,2,W,12.5,N,0.25,E", "b_lat b_lon"),
+    ],
+)
+def test_a_named_pair_takes_only_its_own_columns(tmp_path, text, pair):
+    north, east = pair.split()
+    batch = read_csv(tmp_path, text, lat_column=north, lon_column=east)
+    assert batch.coordinates.tolist() == [[12.5], [0.25]]
+
+
+def test_a_converted_cell_is_carried_as_it_was(read):
+    columns = {"lat": [1.0, 2.0], "Longitude (°W)": [3.0, -4.0], "alt_ft": [1000.0, 0.0]}
+    batch = read(columns, alt_column="alt_ft")
+    assert batch.coordinates.tolist() == [[1, 2], [-3, 4], [304.8, 0]]
+    assert batch.table.to_pydict() == columns
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("lat,NS,lon,EW\n1,N,2,E\n-1,N,2,E", {}, "line 3: NS is 'N', but lat is negative"),
+        ("lat,NS,lon,EW\n1,N,2,E\n1,N,2,O", {}, "line 3: EW is 'O', which is no hemisphere"),
+        ("lat,lat_min,lon,lon_min\n1,2,3,4\n1,75,3,4", {}, "line 3: lat_min is '75'"),
+        ("lat,lat_min,lon,lon_min\n1,2,3,4\n1.5,30,3,4", {}, "line 3: lat is '1.5'.*fraction"),
+        ("lat_rad,lon_rad\n1,1\n38,1", {}, "line 3: lat_rad is '38'.* 2177.24 degrees"),
+        ("a,b\n1,2\n9.96921e36,3", {"features": ("a", "b")}, "line 3: a is .*fill value"),
+        ("a,b\n1,2\n3,-1e200", {"features": ("a", "b")}, "line 3: b is .*fill value"),
+        ("lat,lon,h\n1,2,-30\n1,2,-9999", {"alt_column": "h"}, "line 3: h is .*fill value"),
+        ("x,y\n582510,6061949\n6061949,582510", {"crs": "EPSG:3346"}, "line 3.*--lat-column x"),
+        ("x,y\n582510,6061949\n-900000,-900000", {"crs": "EPSG:3346"}, "line 3.*check --crs"),
+    ],
+)
+def test_a_row_that_contradicts_its_table_is_invalid(tmp_path, text, options, message):
+    with pytest.raises(MlpmdsError, match=message):
+        read_csv(tmp_path, text, **options)
+    batch = read_csv(tmp_path, text, on_invalid="null", **options)
+    assert (batch.counts.invalid, batch.usable.tolist()) == (1, [True, False])
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("lat,Longitude (W)\n38.9,-77", {}, "may or may not reverse"),
+        ("x,y\n200000,600000", {"crs": "EPSG:21781"}, "swapped it is inside"),
+        ("x,y,z\n4e6,2e6,4e6", {"crs": "EPSG:4978"}, "Geocentric"),
+        ("lat,lon\n1,2", {"crs": "EPSG:5703"}, "Vertical"),
+        ("lat,lon,w\n1,2,1e308", {"weight_column": "w"}, "line 2: w is '1e308'"),
+    ],
+)
+def test_what_cannot_be_known_is_refused(tmp_path, text, options, message):
+    with pytest.raises(MlpmdsError, match=message):
+        read_csv(tmp_path, text, **options)
+
+
+def test_a_customary_fill_value_among_its_like_is_a_number(read):
+    assert read({"a": [-9999, -9000, 5]}, features=("a",)).usable.all()
+
+
+@pytest.mark.parametrize(
+    ("crs", "names", "unit", "place"),
+    [
+        ("EPSG:32634", ("x_km", "y_km"), 1000, (38, 23.7)),
+        ("EPSG:2263", ("x (ft)", "y (ft)"), 1, (40.7, -74)),
+        ("EPSG:2263", ("x_m", "y_m"), 3937 / 1200, (40.7, -74)),
+        ("EPSG:25833", ("x", "y"), 1, (70.4, 31.1)),
+        ("EPSG:3413", ("x", "y"), 1, (35, 170)),
+        ("EPSG:3460", ("x", "y"), 1, (-17, -179)),
+        ("EPSG:7405", ("x", "y"), 1, (52, -1)),
+        ("EPSG:4807", ("lon_gon", "lat_gon"), 1, (48, 3)),
+    ],
+)
+def test_units_and_far_corners_of_a_crs(read, crs, names, unit, place):
+    written = pyproj.Transformer.from_crs(4326, crs, always_xy=True).transform(*place[::-1])
+    batch = read({name: [each / unit] for name, each in zip(names, written, strict=True)}, crs=crs)
+    np.testing.assert_allclose(batch.coordinates[:, 0], place, atol=1e-7)
+
+
+def test_movebank_outliers_are_placed_but_not_used(tmp_path):
+    header = "visible,location-lat,location-long,algorithm-marked-outlier,manually-marked-valid\n"
+    text = header + "true,1,2,,\nFALSE,3,4,,\n,5,6,true,\ntrue,7,8,true,true\n"
+    batch = read_csv(tmp_path, text)
+    assert batch.usable.tolist() == [True, False, False, True]
+    assert batch.coordinates[0].tolist() == [1, 3, 5, 7]
+    assert batch.counts.describe() == "4 rows (2 marked outliers)"
+    assert read_csv(tmp_path, text, include_outliers=True).usable.all()
+    assert read_csv(tmp_path, "visible,lat,lon\nfalse,1,2\n").usable.all()
+
+
+def test_outliers_do_not_shape_the_map(summary, tmp_path):
+    places = np.random.default_rng(3).uniform([52, 6], [53, 7], (60, 2))
+    maps = []
+    for far in ([], [[-30, 100]]):
+        latitude, longitude = np.array([*places, *far]).T
+        columns = {"location_lat": latitude, "location_long": longitude, "visible": latitude > 0}
+        pq.write_table(pa.table(columns), tmp_path / "in.parquet")
+        figures = summary("run", tmp_path / "in.parquet", "-o", tmp_path / "map.parquet")
+        assert figures["rows_marked_outlier"] == len(far)
+        maps.append(pq.read_table(tmp_path / "map.parquet")["map_x"].to_numpy())
+    np.testing.assert_allclose(maps[1][:-1], maps[0], atol=1e-3)
+    assert np.isfinite(maps[1][-1])
+
+
+@pytest.mark.parametrize("flag", ["--lat-column", "--weight-column", "--features", "--crs"])
+def test_a_column_option_is_given_once(flag):
+    done = CliRunner().invoke(cli, ["run", "in.csv", "-o", "out.csv", flag, "a", flag, "b"])
+    assert done.exit_code == 2
+    assert f"'{flag}': it is given 2 times" in done.output

@@ -162,3 +162,55 @@ def test_rows_do_not_depend_on_where_the_text_is_cut(rows, size):
     blocks = cut_blocks(chunks, file.layout, size, file.path)
     found = [tuple(row.values()) for each in blocks for row in file.parse(each, "ab").to_pylist()]
     assert found == [('5" nail', "x"), *rows]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1,2,3,a\n" * 100 + CLEAN,
+        "".join(sorted(CLEAN.splitlines(keepends=True))),
+        "a;48,5;9,25;b\n" + CLEAN.replace(",", ";"),
+    ],
+    ids=["appended", "sorted", "decimal commas"],
+)
+def test_rows_above_the_header_are_no_titles(read, content):
+    with pytest.raises(MlpmdsError, match=r"line 1: the row .* is above the header"):
+        read(content)
+
+
+def test_every_line_is_a_row_or_is_counted(read):
+    body = '1,2,3,"two\nlines"\n# 5 Main St,38.1,23.1\n\n,,,\n'
+    counts = read("Stations\n\n" + CLEAN + body).counts
+    assert counts.describe() == "3 rows (5 other lines skipped)"
+    assert read(CLEAN).counts.lines_skipped == 0
+
+
+def test_late_stray_quotes_in_a_tab_file_are_text(read):
+    rows = [("x", "y")] * 9000 + [('"Big Rock', ""), ("a", "b"), ('depth 5"', "")]
+    rows += [('"Old" Town', ""), ('"open', 'shut"'), ("c", '"last')]
+    lines = [f"{name}\t{at % 90}\t2.5\t{note}\n" for at, (name, note) in enumerate(rows)]
+    table = read('name\tlat\tlon\tnote\n"Mt Olympus"\t1\t2\t\n' + "".join(lines)).table
+    assert list(zip(table["name"].to_pylist(), table["note"].to_pylist(), strict=True))[1:] == rows
+    assert table["lat"].to_pylist()[1:] == [at % 90 for at in range(len(rows))]
+
+
+def test_stray_quotes_that_join_rows_of_a_csv_are_refused(read):
+    with pytest.raises(MlpmdsError, match=r"line 4: a quote opens a cell that ends on line 6"):
+        read(CLEAN + 'a,1,2,"Big Rock\nb,3,4,x\nc,5,6,depth 5"\n')
+    assert len(read(CLEAN + 'a,1,2,"Main St\nAthens, Attica, Greece, EU"\n').table) == 3
+
+
+tab_cells = st.text(alphabet='a"\t', max_size=4) | st.text(alphabet='a"\n', max_size=4)
+
+
+@given(st.lists(st.tuples(tab_cells, tab_cells), min_size=1, max_size=8), st.integers(1, 20))
+def test_proper_quotes_in_a_tab_file_are_kept(rows, size):
+    rows = [("1", "2", first, "3", second) for first, second in rows if "\t" not in first]
+    buffer = io.StringIO()
+    csv.writer(buffer, delimiter="\t", lineterminator="\n").writerows(rows)
+    data = buffer.getvalue().encode()
+    file = TextFile("points.tsv", None, Layout("\t", True, tuple("abcde"), stray_quotes=True))
+    chunks = [data[start : start + size] for start in range(0, len(data), size)]
+    blocks = cut_blocks(chunks, file.layout, size, file.path)
+    tables = [file.parse(each, "abcde") for each in blocks]
+    assert [tuple(row.values()) for table in tables for row in table.to_pylist()] == rows

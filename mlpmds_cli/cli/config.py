@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from mlpmds_cli.cli.options import ListOf, Single
+
 # `run` is these commands in one, so it reads their tables too.
 _RUN_TABLES = ("sample", "mds", "train", "project", "run")
 
@@ -40,6 +42,10 @@ def load_config(ctx: click.Context, _: click.Parameter, path: str | None) -> Non
 def _as_typed(value: Any, option: click.Option) -> Any:
     """A value as it would be typed after its flag, so that the flag's own checks apply."""
     items = [str(item) for item in (value if isinstance(value, list) else [value])]
+    if isinstance(option, Single) and isinstance(option.type, ListOf):
+        items = [",".join(items)]
+    if isinstance(option, Single):
+        return list(filter(None, items))
     return items if option.multiple else ",".join(items) or None
 
 

@@ -36,6 +36,22 @@ class Finite(click.FloatRange):
         return number
 
 
+class Single(click.Option):
+    """An option that may be given once. click's own keeps the last value and drops the others."""
+
+    def __init__(self, flags: Any, **settings: Any) -> None:
+        super().__init__(flags, **settings, multiple=True, callback=self._only)
+
+    def _only(self, ctx: click.Context, _: click.Parameter, values: tuple[Any, ...]) -> Any:
+        if len(set(values)) > 1:
+            fix = "join the names with commas" if isinstance(self.type, ListOf) else "give one"
+            raise click.BadParameter(f"it is given {len(values)} times; {fix}.")
+        return values[0] if values else None
+
+
+single = functools.partial(click.option, cls=Single)
+
+
 def bundle(name: str, settings: Any, *options: Decorator) -> Decorator:
     """Add options to a command, which gets them as one `settings` dataclass called `name`."""
 
@@ -102,13 +118,11 @@ encoding = click.option("--encoding", help="Encoding of a text file that is not 
 read = bundle(
     "read",
     ReadOptions,
-    click.option("--lat-column", metavar="NAME", help="Latitude column.  [default: by its name]"),
-    click.option("--lon-column", metavar="NAME", help="Longitude column.  [default: by its name]"),
-    click.option(
-        "--alt-column", metavar="NAME", help="Metres of altitude, for --metric euclidean."
-    ),
-    click.option("--weight-column", metavar="NAME", help="How much each row's distances matter."),
-    click.option(
+    single("--lat-column", metavar="NAME", help="Latitude column.  [default: by its name]"),
+    single("--lon-column", metavar="NAME", help="Longitude column.  [default: by its name]"),
+    single("--alt-column", metavar="NAME", help="Metres of altitude, for --metric euclidean."),
+    single("--weight-column", metavar="NAME", help="How much each row's distances matter."),
+    single(
         "--features",
         type=ListOf(click.STRING),
         metavar="A,B,C",
@@ -128,6 +142,9 @@ read = bundle(
         help="Stop at an invalid coordinate, or give its row null map columns.",
     ),
     click.option("--include-zero", is_flag=True, help="Learn from and score rows at exactly 0/0."),
+    click.option(
+        "--include-outliers", is_flag=True, help="Learn from and score rows marked as outliers."
+    ),
     encoding,
-    click.option("--crs", help="CRS of projected x and y columns, such as EPSG:32634."),
+    single("--crs", help="CRS of projected x and y columns, such as EPSG:32634."),
 )

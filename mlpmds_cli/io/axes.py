@@ -1,6 +1,5 @@
 """Which columns of a table hold its coordinates, and in what CRS."""
 
-import functools
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +8,9 @@ from typing import Any
 import pyarrow as pa
 
 from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.datum import axis_unit, source_crs, to_degrees
 from mlpmds_cli.io.geoparquet import geo_metadata
+from mlpmds_cli.io.marks import NO_MARKS, OutlierMarks, find_marks
 from mlpmds_cli.io.names import (
     Pair,
     find_column,
@@ -18,6 +19,8 @@ from mlpmds_cli.io.names import (
     match_column,
     projected_pairs,
 )
+from mlpmds_cli.io.notation import Notation, Scaled, angles, length
+from mlpmds_cli.io.numbers import holds_numbers
 from mlpmds_cli.settings import ReadOptions
 
 MAP_GEOMETRY = "map_geometry"
@@ -30,16 +33,26 @@ class Axes:
     """`columns` are latitude (or y), longitude (or x) and any altitude; or else the features.
 
     A `geometry` column takes the place of the first two. No `crs` means degrees on WGS84.
+    Each of the columns has its `notation`, which may take in others.
     """
 
     columns: tuple[str, ...]
     geometry: str | None = None
     crs: str | None = None
     earth: bool = True
+    notations: tuple[Notation, ...] = ()
+    marks: OutlierMarks = NO_MARKS
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.columns if self.geometry is None else (self.geometry, *self.columns)
+        """Every column that says where a row is."""
+        written = (name for notation in self.notations for name in notation.columns)
+        return (*filter(None, [self.geometry]), *written, *self.marks.columns)
+
+    @property
+    def measures(self) -> tuple[str, ...]:
+        """The columns that have no range to keep a fill value out: features, or the altitude."""
+        return self.columns[2:] if self.earth and self.geometry is None else self.columns
 
     def in_degrees(self, column: str) -> bool:
         named = self.earth and self.geometry is None and self.crs is None
@@ -59,17 +72,39 @@ def find_axes(schema: pa.Schema, read: ReadOptions, file: str) -> Axes:
         if read.lat_column or read.lon_column or read.alt_column or read.crs:
             raise MlpmdsError(f"--features takes the place of {_FLAGS}, --alt-column and --crs")
         features = tuple(find_column(name, schema.names, file) for name in read.features)
-        return Axes(features, earth=False)
+        return Axes(features, earth=False, notations=tuple(map(Scaled, features)))
     axes = _find_places(schema, read, file)
     if axes.crs is not None:
-        to_degrees(axes.crs)
-    if read.alt_column is None:
-        return axes
-    return replace(axes, columns=(*axes.columns, find_column(read.alt_column, schema.names, file)))
+        to_degrees(axes.crs)  # refuses a CRS that holds no places
+    names = [
+        field.name for field in schema if holds_numbers(field.type) or field.name in axes.columns
+    ]
+    notations = _notations(axes, names)
+    if read.alt_column is not None:
+        notations.append(length(find_column(read.alt_column, schema.names, file)))
+    return replace(
+        axes,
+        columns=tuple(notation.columns[0] for notation in notations),
+        notations=tuple(notations),
+        marks=NO_MARKS if read.include_outliers else find_marks(names),
+    )
+
+
+def _notations(axes: Axes, names: Sequence[str]) -> list[Notation]:
+    """How y and x are written, to be read in the unit of their CRS."""
+    if axes.geometry is not None:
+        return []
+    if axes.crs is None:
+        return [*angles(axes.columns, names)]
+    if source_crs(axes.crs).is_geographic:
+        return [*angles(axes.columns, names, axis_unit(axes.crs))]
+    return [length(column, axis_unit(axes.crs)) for column in axes.columns]
 
 
 def _find_places(schema: pa.Schema, read: ReadOptions, file: str) -> Axes:
     names, crs = schema.names, _unless_wgs84(read.crs)
+    if crs is not None:
+        to_degrees(crs)  # a bad CRS is the first thing to mend
     if read.lat_column or read.lon_column:
         return Axes(_named_pair(names, read, file), crs=crs)
     geographic, projected = geographic_pairs(names), projected_pairs(names)
@@ -80,7 +115,7 @@ def _find_places(schema: pa.Schema, read: ReadOptions, file: str) -> Axes:
             return _geometry_axes(schema.field(name), about, kinds, read, file)
     if read.crs and projected and (crs or not geographic):
         return Axes(_only(projected, file), crs=crs)
-    if geographic and (crs is None or to_degrees(crs).source_crs.is_geographic):
+    if geographic and (crs is None or source_crs(crs).is_geographic):
         return Axes(_only(geographic, file), crs=crs)
     if geographic:
         raise MlpmdsError(
@@ -159,17 +194,3 @@ def _unless_wgs84(crs: Any) -> str | None:
         code = f"{known.get('authority')}:{known.get('code')}"
         return None if code in _DEGREES_ON_WGS84 else json.dumps(crs)
     return None if crs is None or str(crs).upper() in _DEGREES_ON_WGS84 else str(crs)
-
-
-@functools.cache
-def to_degrees(crs: str) -> Any:
-    """pyproj's transformer from x and y, in that order whatever the CRS declares, to WGS84."""
-    import pyproj
-
-    try:
-        return pyproj.Transformer.from_crs(crs, "OGC:CRS84", always_xy=True)
-    except pyproj.exceptions.ProjError as error:
-        raise MlpmdsError(
-            f"PROJ cannot convert the CRS {crs[:80]!r} to latitude and longitude; "
-            "give a --crs such as EPSG:32634"
-        ) from error

@@ -1,21 +1,19 @@
 """Rows of a table as points: filtered, checked and counted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import astuple, dataclass
-from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
 
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.axes import Axes, not_points, to_degrees
+from mlpmds_cli.io.axes import Axes, not_points
+from mlpmds_cli.io.cells import OR_SKIP, Cells
+from mlpmds_cli.io.datum import convert, misplaced, source_crs
 from mlpmds_cli.io.geoparquet import WKB_TYPES, decode_points
-from mlpmds_cli.io.numbers import parse_numbers
-from mlpmds_cli.settings import ReadOptions
+from mlpmds_cli.io.marks import HUGE, fill_values
 from mlpmds_cli.units import format_count
-
-_OR_SKIP = "or give --on-invalid null to leave such rows off the map"
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,8 @@ class RowCounts:
     invalid: int = 0
     at_zero: int = 0
     zero_weight: int = 0
+    outliers: int = 0
+    lines_skipped: int = 0
 
     @property
     def rows(self) -> int:
@@ -46,6 +46,8 @@ class RowCounts:
             "rows_invalid": self.invalid,
             "rows_at_zero": self.at_zero,
             "rows_zero_weight": self.zero_weight,
+            "rows_marked_outlier": self.outliers,
+            "lines_skipped": self.lines_skipped,
         }
 
     def describe(self) -> str:
@@ -55,7 +57,9 @@ class RowCounts:
             "invalid": self.invalid,
             "at 0/0": self.at_zero,
             "of zero weight": self.zero_weight,
+            "marked outlier" + "s" * (self.outliers > 1): self.outliers,
             "more filtered out": self.filtered_out,
+            f"other line{'s' * (self.lines_skipped > 1)} skipped": self.lines_skipped,
         }
         notes = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)
         return format_count(self.rows, "row") + (f" ({notes})" if notes else "")
@@ -66,7 +70,7 @@ class PointBatch:
     """The n rows of a piece that pass the filter.
 
     `coordinates` is (P, n), all NaN for a row that has none or invalid ones. `usable` marks the
-    rows to learn from or score: they have coordinates, and are not at 0/0 unless that is asked.
+    rows to learn from or score: they have coordinates, and are not at 0/0 or marked as outliers.
     """
 
     table: pa.Table | None
@@ -78,86 +82,83 @@ class PointBatch:
 
 
 @dataclass(frozen=True)
-class Cells:
-    """Rows to take numbers from. `place` names the file and line of a row, for messages."""
-
-    table: pa.Table
-    place: Callable[[int], str]
-    decimal_comma: bool
-
-    def numbers(self, column: str, degrees: bool = False) -> tuple[Floats, Bools]:
-        return parse_numbers(self.table[column], self.decimal_comma, degrees)
-
-    def refuse(self, faulty: Bools, column: str, rule: str) -> NoReturn:
-        """Stop at the first of these rows."""
-        row = int(np.argmax(faulty))
-        value = repr(self.table[column][row].as_py())[:60]
-        raise MlpmdsError(f"{self.place(row)}: {column} is {value}, {rule}")
-
-
-@dataclass(frozen=True)
 class Places:
     """`parsed` are the coordinate columns as numbers; the rest is as in a `PointBatch`."""
 
     parsed: dict[str, Floats]
     coordinates: Floats
     located: Bools
-    invalid: Bools
     at_zero: Bools
+    outlier: Bools
 
 
-def read_places(cells: Cells, axes: Axes, read: ReadOptions) -> Places:
-    """Each row's coordinates. An invalid one is an error, unless the options allow it."""
-    strict = read.on_invalid == "fail"
-    parsed, invalid = {}, np.zeros(len(cells.table), bool)
-    for column in axes.columns:
-        parsed[column], faulty = cells.numbers(column, axes.in_degrees(column))
-        faulty |= np.isinf(parsed[column])
-        if strict and faulty.any():
-            cells.refuse(faulty, column, f"which is not a plain number; mend it, {_OR_SKIP}")
-        invalid |= faulty
-    rows = [parsed[column] for column in axes.columns]
+def read_places(cells: Cells, axes: Axes, unchecked: Collection[str] = ()) -> Places:
+    """Each row's coordinates. The `unchecked` columns may hold fill values."""
+    parsed = {column: cells.finite(column, axes.in_degrees(column)) for column in axes.columns}
+    for column in axes.measures:
+        if column not in unchecked:
+            rule = "which is a fill value or too large to measure with; empty the cell"
+            cells.reject(fill_values(parsed[column]), column, rule)
+    # A row that is invalid already may overflow.
+    with np.errstate(over="ignore", invalid="ignore"):
+        rows = [each.read(parsed[each.columns[0]], cells) for each in axes.notations]
     if axes.geometry is not None:
-        (x, y), faulty = _read_geometry(cells, axes.geometry, strict)
-        rows, invalid = [y, x, *rows], invalid | faulty
+        rows = [*_read_geometry(cells, axes.geometry)[::-1], *rows]
     coordinates = np.stack(rows)
-    at_zero = np.zeros_like(invalid)
+    at_zero = np.zeros_like(cells.invalid)
     if axes.earth:
         np.nan_to_num(coordinates[2:], copy=False)  # a place with no altitude is at sea level
         at_zero = (coordinates[0] == 0) & (coordinates[1] == 0)
         if axes.crs is not None:
-            _convert(coordinates, axes.crs)
-        invalid |= _out_of_range(coordinates, cells, axes, strict)
-    located = ~(invalid | np.isnan(coordinates).any(axis=0))
+            coordinates[:2] = _converted(coordinates[:2], cells, axes, axes.crs)
+        cells.invalid[_out_of_range(coordinates, cells, axes)] = True
+    located = ~(cells.invalid | np.isnan(coordinates).any(axis=0))
     if not located.all():
         coordinates[:, ~located] = np.nan
-    return Places(parsed, coordinates, located, invalid, at_zero & located)
+    outlier = axes.marks.read(cells) & located & ~at_zero
+    return Places(parsed, coordinates, located, at_zero & located, outlier)
 
 
-def _read_geometry(cells: Cells, column: str, strict: bool) -> tuple[Floats, Bools]:
+def _read_geometry(cells: Cells, column: str) -> Floats:
     points, codes = decode_points(cells.table[column])
     faulty = codes != 1
-    if strict and faulty.any():
+    if cells.strict and faulty.any() and codes[row := int(np.argmax(faulty))] in WKB_TYPES:
+        raise not_points(cells.place(row), column, WKB_TYPES[codes[row]])
+    cells.reject(faulty, column, "which is not a point in WKB; mend it")
+    return points
+
+
+def _converted(written: Floats, cells: Cells, axes: Axes, crs: str) -> Floats:
+    """Latitude and longitude of (2, n) y and x, which must be about where their CRS is for."""
+    places = convert(written, crs)
+    swapped, far = misplaced(written, places, crs)
+    outside = f"far outside the area of {source_crs(crs).name[:80]}"
+    if axes.geometry is None:
+        north, east = axes.columns[:2]
+        rule = f"{outside}, and with x and y swapped it is inside; if {east} is the northing, "
+        rule += f"give --lat-column {east} --lon-column {north}"
+        _reject_places(swapped, places, cells, rule)
+        rule = f"{outside}; check --crs and the unit (a PROJ string has no area, and is trusted)"
+        _reject_places(far & np.isfinite(places[0]), places, cells, rule)
+    else:  # a geometry's CRS is seldom a guess, and a program may project the world into it
+        rule = f"{outside}, and with x and y swapped it is inside; swap them"
+        _reject_places(swapped & (2 * swapped.sum() > len(swapped)), places, cells, rule)
+    return places
+
+
+def _reject_places(faulty: Bools, places: Floats, cells: Cells, rule: str) -> None:
+    if cells.strict and faulty.any():
         row = int(np.argmax(faulty))
-        if codes[row] in WKB_TYPES:
-            raise not_points(cells.place(row), column, WKB_TYPES[codes[row]])
-        cells.refuse(faulty, column, f"which is not a point in WKB; mend it, {_OR_SKIP}")
-    return points, faulty
+        point = f"latitude {places[0, row]:g}, longitude {places[1, row]:g}"
+        raise MlpmdsError(f"{cells.place(row)}: the point is at {point}, {rule}, {OR_SKIP}")
+    cells.invalid[faulty] = True
 
 
-def _convert(coordinates: Floats, crs: str) -> None:
-    """Turn y and x into latitude and longitude, in place. PROJ gives infinity where it fails."""
-    given = ~np.isnan(coordinates[:2]).any(axis=0)
-    y, x = coordinates[:2, given]
-    coordinates[:2] = np.nan
-    coordinates[1, given], coordinates[0, given] = to_degrees(crs).transform(x, y)
-
-
-def _out_of_range(coordinates: Floats, cells: Cells, axes: Axes, strict: bool) -> Bools:
+def _out_of_range(coordinates: Floats, cells: Cells, axes: Axes) -> Bools:
     latitude, longitude = coordinates[:2]
     bad_latitude = (latitude < -90) | (latitude > 90)
     faulty = bad_latitude | (longitude < -180) | (longitude > 360)
-    if not (strict and faulty.any()):
+    if not (cells.strict and faulty.any()):
         return faulty
     row = int(np.argmax(faulty))
     if axes.crs is not None:
@@ -172,28 +173,34 @@ def _out_of_range(coordinates: Floats, cells: Cells, axes: Axes, strict: bool) -
     else:
         rule = "and a latitude is from -90 to 90; mend it"
     if axes.geometry is not None:
-        point = f"latitude {latitude[row]:g}, longitude {longitude[row]:g}"
-        raise MlpmdsError(f"{cells.place(row)}: the point is at {point}, {rule}, {_OR_SKIP}")
-    cells.refuse(faulty, axes.columns[0 if bad_latitude[row] else 1], f"{rule}, {_OR_SKIP}")
+        _reject_places(faulty, coordinates, cells, rule)
+    axis = 0 if bad_latitude[row] else 1
+    if (
+        axes.crs is None
+        and coordinates[axis, row] != cells.numbers(axes.columns[axis], True)[0][row]
+    ):
+        rule = f"which by the header is {coordinates[axis, row]:g} degrees, {rule}"
+    cells.refuse(faulty, axes.columns[axis], f"{rule}, {OR_SKIP}")
 
 
-def read_weights(cells: Cells, column: str, located: Bools, read: ReadOptions) -> Floats:
+def read_weights(cells: Cells, column: str, located: Bools) -> Floats:
     """(n,) weights, 0 for a row that has no coordinates."""
     weights = np.where(located, cells.numbers(column)[0], 0)
     if (weights < 0).any():
         cells.refuse(weights < 0, column, "and a weight cannot be negative")
-    unknown = ~np.isfinite(weights)
-    if unknown.any() and read.on_invalid == "fail":
-        rule = "and a weight must be a number; give --on-invalid null to count such rows as zero"
+    unknown = ~(weights < HUGE)
+    if unknown.any() and cells.strict:
+        rule = f"and a weight must be a number under {HUGE:g}; mend it or scale the column down, "
+        rule += "or give --on-invalid null to count such rows as zero"
         cells.refuse(unknown, column, rule)
     weights[unknown] = 0
     return weights
 
 
-def read_extra(cells: Cells, column: str, read: ReadOptions) -> Floats:
+def read_extra(cells: Cells, column: str) -> Floats:
     values, faulty = cells.numbers(column)
-    if faulty.any() and read.on_invalid == "fail":
-        cells.refuse(faulty, column, f"which is not a plain number; mend it, {_OR_SKIP}")
+    if faulty.any() and cells.strict:
+        cells.refuse(faulty, column, f"which is not a plain number; mend it, {OR_SKIP}")
     return values
 
 

@@ -13,6 +13,10 @@ from mlpmds_cli.io.layout import MAX_LINE_BYTES, Layout
 
 _LINE_END = re.compile(rb"\r\n?|\n")
 _QUOTE = ord('"')
+# In a tab file: a quote that starts a cell but does not plainly end it, and all that it encloses.
+_ODD_QUOTE = re.compile(rb'"(?<![^\t\r\n]")(?![^"\t\r\n]*+"[\t\r\n])((?:[^"]++|"")*+)("?)')
+_REST_OF_CELL = re.compile(rb"[^\t\r\n]*")
+_REST_OF_LINE = re.compile(rb"[^\r\n]*")
 
 
 class Block(NamedTuple):
@@ -34,7 +38,8 @@ def cut_blocks(chunks: Iterable[bytes], layout: Layout, size: int, name: str) ->
     """The rows below the header, in blocks of at least `size` bytes where there are so many."""
     held: list[bytes | memoryview] = []
     rest, line, lines = b"", layout.skipped + 1, 0
-    for chunk in _after_lines(chunks, layout.skipped):
+    chunks = _after_lines(chunks, layout.skipped)
+    for chunk in _escape_strays(chunks, len(layout.names)) if layout.stray_quotes else chunks:
         data = rest + chunk
         end = _end_of_rows(data, layout)
         held.append(memoryview(data)[:end])
@@ -63,6 +68,50 @@ def _after_lines(chunks: Iterable[bytes], count: int) -> Iterator[bytes]:
         if len(ends) > count:
             yield head[ends[-1] :].removeprefix(codecs.BOM_UTF8)
             yield from chunks
+
+
+def _escape_strays(chunks: Iterable[bytes], width: int) -> Iterator[bytes]:
+    """Tab-separated text in which each stray quote is quoted, so that it swallows nothing."""
+    rest = b""
+    for chunk in chunks:
+        data = rest + chunk
+        end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+        if len(rest) > MAX_LINE_BYTES:  # for the caller to refuse
+            done, rest = data, b""
+        else:
+            done, held = _escape_lines(data[:end], width, last=False)
+            rest = held + data[end:]
+        yield done
+    yield _escape_lines(rest + b"\n" * bool(rest), width, last=True)[0]
+
+
+def _escape_lines(data: bytes, width: int, last: bool) -> tuple[bytes, bytes]:
+    """The escaped text, or else the lines that wait for a quote's end, unless they are the `last`.
+
+    A quote is stray if it is not closed at the end of a cell, or if it would hide a tab although
+    its line has just the tabs that a row needs.
+    """
+    parts, done, at, line, end, whole_row = [], 0, 0, 0, -1, False
+    while found := _ODD_QUOTE.search(data, at):
+        start = found.start()
+        if start > end:
+            line = max(data.rfind(mark, line, start) for mark in (b"\n", b"\r")) + 1
+            end = _end(_REST_OF_LINE, data, start)
+            whole_row = data.count(b"\t", line, end) == width - 1
+        hides_tab = whole_row and b"\t" in found[1]
+        if not (found[2] or hides_tab or last):
+            return b"", data
+        if found[2] and data[found.end()] in b"\t\r\n" and not hides_tab:
+            at = found.end()
+        else:
+            at = _end(_REST_OF_CELL, data, start)
+            parts += [data[done:start], b'"', data[start:at].replace(b'"', b'""'), b'"']
+            done = at
+    return b"".join([*parts, data[done:]]), b""
+
+
+def _end(pattern: re.Pattern[bytes], data: bytes, start: int) -> int:
+    return next(pattern.finditer(data, start)).end()
 
 
 def _end_of_rows(data: bytes, layout: Layout) -> int:

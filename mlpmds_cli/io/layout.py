@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import compress, islice, takewhile
 from typing import Literal, NamedTuple
 
 MAX_LINE_BYTES = 4 << 20
@@ -21,6 +21,7 @@ GEONAMES_COLUMNS = (
 _GEONAMES_ROW = re.compile(r"\d+(\t[^\t]*){3}(\t[-+\d.,eE]+){2}\t[AHLPRSTUV]\t[A-Z\d]*")
 _DECIMAL_COMMA = re.compile(r"[+-]?[\d.]*,\d+([eE][+-]?\d+)?")
 _THOUSANDS_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_NUMBER = re.compile(r"\s*[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 _ROWS_JUDGED = 200
 
 HeaderTest = Callable[[list[str]], bool]
@@ -28,7 +29,10 @@ HeaderTest = Callable[[list[str]], bool]
 
 @dataclass(frozen=True)
 class Layout:
-    """A text table's dialect and column names. Its rows begin after `skipped` lines."""
+    """A text table's dialect and column names. Its rows begin after `skipped` lines.
+
+    The first `titles` of those are above the header. With `stray_quotes`, some quotes may be text.
+    """
 
     separator: str
     quoted: bool
@@ -36,6 +40,8 @@ class Layout:
     skipped: int = 0
     decimal_comma: bool = False
     geonames: bool = False
+    titles: int = 0
+    stray_quotes: bool = False
 
 
 class Row(NamedTuple):
@@ -69,6 +75,31 @@ def is_comment(cells: list[str]) -> bool:
     return cells[0].startswith(("# ", "##") if len(cells) > 1 else ("#", "```"))
 
 
+def numeric_cells(cells: list[str]) -> list[bool]:
+    return [bool(_NUMBER.fullmatch(cell)) for cell in cells]
+
+
+def data_above(head: str, layout: Layout, is_header: HeaderTest) -> Row | None:
+    """The first row above the header that is no title.
+
+    It has numbers in all the columns that are wanted, or in the same ones as the first row below.
+    """
+    if not (layout.titles and is_header(list(layout.names))):
+        return None
+    rows = _filled_rows(head, layout.separator, layout.quoted)
+    rows = [
+        row for row in rows if len(row.cells) == len(layout.names) and not is_comment(row.cells)
+    ]
+    below = next((numeric_cells(row.cells) for row in rows if row.line > layout.skipped), None)
+    for row in takewhile(lambda row: row.line <= layout.titles, rows):
+        numeric = numeric_cells(row.cells)
+        if is_header(list(compress(layout.names, numeric))) or (
+            numeric == below and sum(numeric) > 1
+        ):
+            return row
+    return None
+
+
 def detect_layout(
     head: str, header: bool = True, is_header: HeaderTest | None = None
 ) -> Layout | None:
@@ -84,18 +115,26 @@ def detect_layout(
         if header and (layout := _geonames_layout(head, rows, dialect[0])):
             return layout
         if is_header and (named := _named_header(rows, is_header)):
-            return _layout(dialect, rows, named.cells, named.last_line)
+            return _layout(head, dialect, rows, named)
     if not (rows := readings[dialects[0]]):
         return None
     first = _first_of_table(rows, header)
     if header:
-        return _layout(dialects[0], rows, first.cells, first.last_line)
-    return _layout(dialects[0], rows, [""] * len(first.cells), first.line - 1)
+        return _layout(head, dialects[0], rows, first)
+    return _layout(
+        head, dialects[0], rows, Row(first.line, first.line - 1, [""] * len(first.cells))
+    )
 
 
-def _layout(dialect: tuple[str, bool], rows: list[Row], names: list[str], skipped: int) -> Layout:
+def _layout(head: str, dialect: tuple[str, bool], rows: list[Row], header: Row) -> Layout:
+    skipped, titles = header.last_line, header.line - 1
+    # A program that quotes its header quotes everything properly.
+    top = islice(io.StringIO(head, newline=""), titles, None)
+    strays = dialect == ("\t", True) and '"' not in next(top)
     commas = dialect[0] != "," and _has_decimal_commas([row for row in rows if row.line > skipped])
-    return Layout(*dialect, _column_names(names), skipped, commas)
+    return Layout(
+        *dialect, _column_names(header.cells), skipped, commas, titles=titles, stray_quotes=strays
+    )
 
 
 def _geonames_layout(head: str, rows: list[Row], separator: str) -> Layout | None:
@@ -111,7 +150,7 @@ def _geonames_layout(head: str, rows: list[Row], separator: str) -> Layout | Non
     first = next(row for row in rows if row is first or row.cells[0].isdigit())
     names = _column_names([*GEONAMES_COLUMNS, *sample.cells[width:]])
     quoted = separator != "\t" or head.startswith('"')
-    return Layout(separator, quoted, names, first.line - 1, geonames=True)
+    return Layout(separator, quoted, names, first.line - 1, geonames=True, titles=first.line - 1)
 
 
 def _filled_rows(head: str, separator: str, quoted: bool) -> list[Row]:

@@ -1,21 +1,25 @@
 """Distance matrices: text with or without labels, NPY and NPZ; square, triangular or condensed."""
 
 import math
+import re
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts import read_npz
 from mlpmds_cli.io.files import PathLike, input_name, open_input, sniff_format
 from mlpmds_cli.io.grids import read_grid
+from mlpmds_cli.io.marks import HUGE, INTEGER_LIMITS
 
 MAX_MATRIX_POINTS = 10_000
 _MAX_BYTES = 10 * MAX_MATRIX_POINTS**2  # float64 values, a mask and labels
 # Of the largest distance. Rounding to float32 leaves a tenth of this.
 _ROUNDING = 1e-6
+# Of the largest distance: how far noise may set apart the rows of two points at one place.
+_UNEQUAL = 0.1
 _MASKS = ("mask", "masks", "visible", "visibility")
 
 
@@ -138,9 +142,11 @@ def _checked(matrix: Matrix, where: str, allow_missing: bool) -> Matrix:
     labels, distances = matrix
     _check_labels(labels, len(distances), where)
 
-    def refuse(bad: np.ndarray, rule: str, both: bool = False) -> None:
+    def refuse(bad: np.ndarray, rule: str, both: bool = False, worst: bool = False) -> None:
+        """Name the first bad cell, or with `worst` the first of the point that has the most."""
         if bad.any():
-            row, column = divmod(int(bad.argmax()), len(bad))
+            row = int((bad.sum(axis=1) if worst else bad.any(axis=1)).argmax())
+            column = int(bad[row].argmax())
             cells = [(row, column), (column, row)][: 1 + both]
             named = " but ".join(_cell(matrix, *cell) for cell in cells)
             raise MlpmdsError(f"{where}: {named}; {rule}")
@@ -150,6 +156,8 @@ def _checked(matrix: Matrix, where: str, allow_missing: bool) -> Matrix:
     refuse(np.diag(distances.diagonal() > tolerance), "a point's distance to itself must be 0")
     np.fill_diagonal(distances, 0)
     _complete_triangle(distances)
+    drop = "leave such cells blank" if allow_missing else "fill such cells in, or drop the point"
+    refuse(_no_route(distances), f"that is a mark for no route, not a distance; {drop}", worst=True)
     if not allow_missing:
         refuse(np.isnan(distances), "every pair needs a distance; fill it in or drop one point")
     gap = distances - distances.T
@@ -159,7 +167,43 @@ def _checked(matrix: Matrix, where: str, allow_missing: bool) -> Matrix:
         both=True,
     )
     np.add(distances, distances.T, out=gap)
-    return Matrix(labels, np.multiply(gap, 0.5, out=gap))
+    np.multiply(gap, 0.5, out=gap)
+    rule = "yet the two are not equally far from the other points; if 0 marks no route, "
+    refuse(_false_zeros(gap), f"{rule}{drop}; if not, write a small distance", worst=True)
+    return Matrix(labels, gap)
+
+
+def _no_route(distances: Floats) -> Bools:
+    """Where the largest value is a mark: a customary one that stands clear of the rest, or any
+    that several pairs share and that dwarfs the rest."""
+    top = np.nanmax(distances, initial=0)
+    marked = distances == top
+    rest = np.max(distances, where=distances < top, initial=0)
+    # Routers count in tenths and thousandths too, and their numbers get rounded.
+    limits = np.outer(INTEGER_LIMITS, [1, 0.1, 0.01, 0.001, 1 / 60])
+    customary = (
+        top >= HUGE
+        or np.isclose(limits, top, rtol=1e-6).any()
+        or bool(re.fullmatch(r"9{3,}(\.9+)?|10{6,}|32767|65535", f"{top:.15g}"))
+    )
+    dwarfs = top > 1000 * rest and np.count_nonzero(marked) > 2
+    return marked & (rest > 0 and ((customary and top > 2 * rest) or dwarfs))
+
+
+def _false_zeros(distances: Floats) -> Bools:
+    """The zeros of points that are not at one place, for |d(i, k) - d(j, k)| <= d(i, j)."""
+    zeros = distances == 0
+    firsts = zeros.argmax(axis=1)
+    allowed = _UNEQUAL * np.nanmax(distances)
+    false = np.zeros(len(distances), bool)
+    for point in np.flatnonzero(firsts != np.arange(len(firsts))):
+        rows = distances[[point, firsts[point]]]
+        gap = np.nanmax(np.abs(rows[0] - rows[1]))
+        rounded = gap == 1 and not (rows % 1 > 0).any()
+        if gap > allowed and not rounded:
+            false[[point, firsts[point]]] = True
+    np.fill_diagonal(zeros, False)
+    return zeros & false[:, None]
 
 
 def _check_labels(labels: list[str] | None, count: int, where: str) -> None:

@@ -13,6 +13,7 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.columns import Column, is_valid, text_column, to_arrow, to_numpy, whole
 from mlpmds_cli.io.files import PathLike, input_name, sniff_format
 from mlpmds_cli.io.layout import HeaderTest
+from mlpmds_cli.io.marks import HUGE
 from mlpmds_cli.io.numbers import holds_numbers, parse_numbers
 from mlpmds_cli.io.tables import read_table
 from mlpmds_cli.io.text import concatenate, open_text
@@ -47,13 +48,14 @@ class NamedTable:
             if not holds_numbers(kind := self.table[name].type):
                 raise MlpmdsError(f"{self.file}: the column {name!r} holds {kind}, not numbers")
             values[index], invalid[index] = parse_numbers(self.table[name], self.decimal_comma)
-        invalid |= ~np.isfinite(values) & ~(blank_rows & np.isnan(values).all(axis=0))
+        invalid |= ~(np.abs(values) < HUGE) & ~(blank_rows & np.isnan(values).all(axis=0))
         if invalid.any():
             row, index = np.argwhere(invalid.T)[0]
             cell = self.table[names[index]][row].as_py()
             found = "empty" if cell in (None, "") else repr(cell)[:40]
             raise MlpmdsError(
-                f"{self.file}, row {row + 1:,}: {names[index]} is {found}; it must be a number"
+                f"{self.file}, row {row + 1:,}: {names[index]} is {found}; it must be a number "
+                f"under {HUGE:g}"
             )
         return values
 

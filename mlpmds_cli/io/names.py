@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from itertools import islice
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ _NEUTRAL = {
     *("decimal", "dec", "deg", "degree", "degrees", "dd", "wgs", "84", "location", "stop", "gps"),
     *("geo", "geografische", "geographische", "geograficzna", "zemepisna", "coord", "point"),
 }
+_COMPASS = frozenset(("n", "s", "e", "w", "north", "south", "east", "west"))
 _MOST_CANDIDATES = 500
 
 
@@ -60,7 +61,7 @@ def list_names(names: Sequence[str]) -> str:
 
 def geographic_pairs(names: Sequence[str]) -> list[Pair]:
     """The likeliest pairs of latitude and longitude."""
-    return _pairs(names, _LATITUDE, _LONGITUDE)
+    return _pairs(names, _LATITUDE, _LONGITUDE) or _pairs(names, _LATITUDE, _LONGITUDE, _COMPASS)
 
 
 def projected_pairs(names: Sequence[str]) -> list[Pair]:
@@ -68,8 +69,13 @@ def projected_pairs(names: Sequence[str]) -> list[Pair]:
     return _pairs(names, _NORTHING, _EASTING)
 
 
-def _pairs(names: Sequence[str], north_words: set[str], east_words: set[str]) -> list[Pair]:
-    norths, easts = _qualifiers(names, north_words), _qualifiers(names, east_words)
+def _pairs(
+    names: Sequence[str],
+    north_words: set[str],
+    east_words: set[str],
+    ignored: Set[str] = frozenset(),
+) -> list[Pair]:
+    norths, easts = (_qualifiers(names, words, ignored) for words in (north_words, east_words))
     pairs = [
         Pair(north, east, not qualifier)
         for north, qualifier in islice(norths.items(), _MOST_CANDIDATES)
@@ -79,11 +85,14 @@ def _pairs(names: Sequence[str], north_words: set[str], east_words: set[str]) ->
     return [pair for pair in pairs if pair.plain] or pairs
 
 
-def _qualifiers(names: Sequence[str], axis_words: set[str]) -> dict[str, list[str]]:
+def _qualifiers(
+    names: Sequence[str], axis_words: set[str], ignored: Set[str]
+) -> dict[str, list[str]]:
     """For each name that holds one of the axis's words, its other words."""
     split = {name: _words(name) for name in names if len(name) < 100}
+    known = axis_words | _NEUTRAL | ignored
     return {
-        name: [word for word in words if word not in axis_words and word not in _NEUTRAL]
+        name: [word for word in words if word not in known]
         for name, words in split.items()
         if axis_words.intersection(words)
     }
@@ -91,14 +100,18 @@ def _qualifiers(names: Sequence[str], axis_words: set[str]) -> dict[str, list[st
 
 def _words(name: str) -> list[str]:
     """`decimalLatitude (°N)` is decimal and latitude."""
+    # In brackets there is a unit, or a number that tells equal names apart.
+    unit = r"(?i)[(\[]([^)\]]*(deg|°|wgs|dec|gra|dd)[^)\]]*|\w|\d+)[)\]]"
+    name = re.sub(r"""[(\[](['"\u2032\u2033]+)[)\]]""", " sexagesimal ", name)
+    return all_words(re.sub(unit, "", name))
+
+
+def all_words(name: str) -> list[str]:
+    """`decimalLatitude (°N)` is decimal, latitude and n."""
     plain = "".join(
         letter
         for letter in unicodedata.normalize("NFKD", name.replace("æ", "ae").replace("ł", "l"))
         if not unicodedata.combining(letter)
-    )
-    # In brackets there is a unit, or a number that tells equal names apart.
-    plain = re.sub(
-        r"[(\[]([^)\]]*(deg|°|wgs|dec|gra|dd)[^)\]]*|\w|\d+)[)\]]", "", plain, flags=re.I
     )
     plain = re.sub(r"(?i)(decimal|stop)?(latitude|longitude)", r"\1 \2 ", plain)
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", plain)]

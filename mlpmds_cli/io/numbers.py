@@ -1,15 +1,26 @@
 """Numbers from columns that may hold them as text."""
 
+import re
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 
 from mlpmds_cli.arrays import Bools, Floats
-from mlpmds_cli.io.columns import Column, is_number, is_text, to_arrow, to_floats, to_numpy, whole
+from mlpmds_cli.io.columns import (
+    Column,
+    is_number,
+    is_text,
+    is_valid,
+    to_arrow,
+    to_floats,
+    to_numpy,
+    whole,
+)
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_NO_VALUE = r"(?i)^(|na|n/a|nan|null|none|\\N)$"
+NO_VALUE = r"|na|n/a|nan|null|none|\\N"
+TRUE, FALSE = r"t|true|yes|1(\.0*)?", r"f|false|no|0(\.0*)?"
 _THOUSANDS = r"^\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*$"
 
 
@@ -18,6 +29,16 @@ def holds_numbers(kind: pa.DataType) -> bool:
     if pa.types.is_dictionary(kind):
         kind = kind.value_type
     return is_number(kind) or is_text(kind) or kind in (pa.null(), pa.bool_())
+
+
+def matches(column: Column, pattern: str) -> Bools:
+    """(n,) true where a cell's text, in any case, is all of the pattern. Null is an empty text."""
+    import pyarrow.compute as pc
+
+    texts = whole(column).cast(pa.string()).dictionary_encode(null_encoding="encode")
+    found = pc.match_substring_regex(texts.dictionary, rf"(?i)^\s*({pattern})\s*$")
+    null = ~is_valid(texts.dictionary) & bool(re.fullmatch(pattern, ""))
+    return np.asarray((to_numpy(found) | null)[to_numpy(texts.indices)])
 
 
 def parse_numbers(
@@ -54,7 +75,7 @@ def _parse_texts(texts: pa.Array, degrees: bool) -> tuple[Floats, Bools]:
     if degrees:
         texts = pc.replace_substring(texts, ",", ".")
     number = to_numpy(pc.match_substring_regex(texts, _NUMBER))
-    something = to_numpy(pc.invert(pc.match_substring_regex(texts, _NO_VALUE)))
+    something = to_numpy(pc.invert(pc.match_substring_regex(texts, f"(?i)^({NO_VALUE})$")))
     return _cast(texts, number), something & ~number
 
 

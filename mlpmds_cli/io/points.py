@@ -13,7 +13,6 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts import Record, record_of
 from mlpmds_cli.io.axes import Axes, find_axes, is_header
 from mlpmds_cli.io.batches import (
-    Cells,
     PointBatch,
     RowCounts,
     join_batches,
@@ -21,6 +20,7 @@ from mlpmds_cli.io.batches import (
     read_places,
     read_weights,
 )
+from mlpmds_cli.io.cells import Cells
 from mlpmds_cli.io.columns import is_text, text_column, to_arrow
 from mlpmds_cli.io.files import PathLike, absolute, input_name, is_pipe
 from mlpmds_cli.io.filters import Condition, parse_condition
@@ -29,7 +29,7 @@ from mlpmds_cli.io.names import find_column
 from mlpmds_cli.io.numbers import holds_numbers
 from mlpmds_cli.io.readers import ParquetReader, Piece, Reader, TextReader, open_reader
 from mlpmds_cli.io.schemas import conform, unify
-from mlpmds_cli.io.text import concatenate
+from mlpmds_cli.io.text import concatenate, lines_skipped
 from mlpmds_cli.settings import ReadOptions
 from mlpmds_cli.threads import ordered_map
 
@@ -79,24 +79,28 @@ class PointFile:
     def batch(self, piece: Piece, carry: pa.Schema | None) -> PointBatch:
         """The points in a piece, with the columns of `carry`."""
         table = piece.load()
+        skipped = lines_skipped(table) if isinstance(self.reader, TextReader) else 0
         for name, value in self.partition.items():
             table = table.append_column(name, pa.repeat(text_column([value])[0], len(table)))
         cells = self._filter(table, piece)
-        places = read_places(cells, self.axes, self.options)
+        places = read_places(cells, self.axes, unchecked=self.extra.values())
+        usable = places.located & ~places.outlier
+        if not self.options.include_zero:
+            usable &= ~places.at_zero
         weights, weightless = None, 0
         if self.weight_column is not None:
-            weights = read_weights(cells, self.weight_column, places.located, self.options)
+            weights = read_weights(cells, self.weight_column, places.located)
             weightless = int(np.count_nonzero(places.located & (weights == 0)))
-        kinds = map(np.count_nonzero, (places.located, places.invalid, places.at_zero))
-        (located, invalid, at_zero), kept = map(int, kinds), len(cells.table)
-        absent = kept - located - invalid
+        kinds = (places.located, cells.invalid, places.at_zero, places.outlier)
+        located, invalid, at_zero, outliers = (int(np.count_nonzero(kind)) for kind in kinds)
+        dropped, absent = len(table) - len(cells.table), len(cells.table) - located - invalid
         return PointBatch(
             None if carry is None else _carried(cells.table, places.parsed, carry),
             places.coordinates,
             weights,
-            {name: read_extra(cells, column, self.options) for name, column in self.extra.items()},
-            places.located if self.options.include_zero else places.located & ~places.at_zero,
-            RowCounts(len(table), len(table) - kept, absent, invalid, at_zero, weightless),
+            {name: read_extra(cells, column) for name, column in self.extra.items()},
+            usable,
+            RowCounts(len(table), dropped, absent, invalid, at_zero, weightless, outliers, skipped),
         )
 
     def _filter(self, table: pa.Table, piece: Piece) -> Cells:
@@ -107,10 +111,14 @@ class PointFile:
         keep = np.ones(len(table), bool)
         for condition in self.conditions:
             keep = condition.test(table[condition.column], keep, commas, place)
-        if keep.all():
-            return Cells(table, place, commas)
-        kept = table.filter(to_arrow(keep))
-        return Cells(kept, lambda index: place(int(np.flatnonzero(keep)[index])), commas)
+        kept = table if keep.all() else table.filter(to_arrow(keep))
+        return Cells(
+            kept,
+            lambda index: place(int(np.flatnonzero(keep)[index])),
+            commas,
+            strict=self.options.on_invalid == "fail",
+            invalid=np.zeros(len(kept), bool),
+        )
 
 
 def _with_partition(schema: pa.Schema, partition: Iterable[str]) -> pa.Schema:

@@ -6,6 +6,7 @@ Every cell stays the text that it was, except in a GeoNames dump, whose types ar
 import codecs
 import csv
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,9 +26,11 @@ from mlpmds_cli.io.layout import (
     HeaderTest,
     Layout,
     Row,
+    data_above,
     detect_layout,
     is_blank,
     is_comment,
+    numeric_cells,
     split_rows,
 )
 from mlpmds_cli.units import format_count
@@ -36,6 +39,7 @@ BLOCK_BYTES = 8 << 20
 _FEWEST_LINES_JUDGED = 8
 _GEONAMES_INTEGERS = ("geonameid", "population", "elevation", "dem")
 _GEONAMES_NO_HEIGHT = -9999
+_SKIPPED = b"lines_skipped"
 
 
 class TextTable(NamedTuple):
@@ -66,16 +70,18 @@ class TextFile:
         return cut_blocks(chunks, self.layout, size, input_name(self.path))
 
     def parse(self, block: Block, names: Sequence[str]) -> pa.Table:
-        """These columns of a block, without its empty rows and comments."""
-        table = self._parse(block, names)
+        """These columns of a block, without its empty rows and comments: see `lines_skipped`."""
+        table, continued = self._parse(block, names)
         if _empty_rows(table).any() and self._may_have_empty_rows(block):
-            table = table.filter(to_arrow(~_empty_rows(self._parse(block, self.layout.names))))
+            table = table.filter(to_arrow(~_empty_rows(self._parse(block, self.layout.names)[0])))
         if self.layout.geonames and "dem" in names:
             heights = to_floats(table["dem"])
             known = np.isfinite(heights) & (heights != _GEONAMES_NO_HEIGHT)
             column = to_arrow(np.where(known, heights, 0).astype(np.int64), known)
             table = table.set_column(table.column_names.index("dem"), "dem", column)
-        return table
+        titles = self.layout.titles if block.line == self.layout.skipped + 1 else 0
+        skipped = titles + max(block.lines - continued - len(table), 0)
+        return table.replace_schema_metadata({_SKIPPED: str(skipped)})
 
     def line_of(self, block: Block, index: int) -> int:
         """The line of the file on which row `index` of a parsed block starts."""
@@ -92,7 +98,8 @@ class TextFile:
         gaps, separator = len(self.layout.names) - 1, self.layout.separator.encode()
         return gaps > 1 and any((cell + separator) * gaps in block.data for cell in (b"", b'""'))
 
-    def _parse(self, block: Block, names: Sequence[str]) -> pa.Table:
+    def _parse(self, block: Block, names: Sequence[str]) -> tuple[pa.Table, int]:
+        """The table, and how many lines go on with a row of the line before."""
         import pyarrow.csv as arrow_csv
 
         layout = self.layout
@@ -126,8 +133,8 @@ class TextFile:
                 where = f"{input_name(self.path)}, from line {block.line:,}"
                 raise MlpmdsError(f"{where}: {str(error).splitlines()[0][:200]}") from error
         if layout.quoted and len(table) + len(skipped) < block.lines and b'"' in block.data:
-            self._check_rows(block, strict=True)
-        return table
+            return table, self._check_rows(block, strict=True)
+        return table, 0
 
     def rows(self, block: Block, strict: bool = False) -> Iterator[Row]:
         """A block's rows, of any length. This is slow beside `parse`."""
@@ -145,9 +152,12 @@ class TextFile:
                 'put the cell in quotes and write the quote inside it twice ("")'
             ) from error
 
-    def _check_rows(self, block: Block, strict: bool = False) -> None:
-        """Raise at the first row that is short or long; `strict`: or that has a stray quote."""
-        width = len(self.layout.names)
+    def _check_rows(self, block: Block, strict: bool = False) -> int:
+        """Raise at the first row that is short or long; `strict`: or that has a stray quote.
+
+        Gives the number of line breaks inside the table's cells.
+        """
+        width, continued = len(self.layout.names), 0
         for row in self.rows(block, strict):
             if len(row.cells) != width and not _is_filler(row.cells):
                 start = self.layout.separator.join(row.cells)[:60]
@@ -156,6 +166,27 @@ class TextFile:
                     f"{input_name(self.path)}, line {row.line:,}: the row {start!r} has "
                     f"{format_count(len(row.cells), 'cell')} and the table {width}; {cause}"
                 )
+            if row.last_line > row.line and len(row.cells) == width:
+                continued += row.last_line - row.line
+                self._check_joined(row)
+        return continued
+
+    def _check_joined(self, row: Row) -> None:
+        """Two stray quotes make one valid cell of the rows between them."""
+        separator = self.layout.separator
+        lines = re.split(r"[\r\n]", separator.join(row.cells))
+        first, last = (numeric_cells(line.split(separator)) for line in (lines[0], lines[-1]))
+        if len(first) == len(last) == len(row.cells) and sum(map(min, first, last)) > 1:
+            raise MlpmdsError(
+                f"{input_name(self.path)}, line {row.line:,}: a quote opens a cell that ends on "
+                f"line {row.last_line:,}, yet both lines are whole rows; put each cell that has a "
+                'quote in quotes, and write the quote inside it twice ("")'
+            )
+
+
+def lines_skipped(table: pa.Table) -> int:
+    """How many titles, comments and empty lines `TextFile.parse` left out of this table."""
+    return int((table.schema.metadata or {}).get(_SKIPPED, 0))
 
 
 def _is_filler(cells: list[str]) -> bool:
@@ -214,6 +245,12 @@ def open_text(
             break
     if layout is None:
         raise MlpmdsError(f"{name} is empty")
+    if is_header and (row := data_above(text, layout, is_header)):
+        raise MlpmdsError(
+            f"{name}, line {row.line:,}: the row {layout.separator.join(row.cells)[:60]!r} is "
+            f"above the header, which is line {layout.titles + 1:,}; move the header to the top "
+            "(was the file sorted?), or start the line with '# ' if it is a title"
+        )
     return TextFile(str(path), encoding, layout, itertools.chain([head], chunks) if live else None)
 
 

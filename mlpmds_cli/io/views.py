@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.columns import to_arrow, to_table
 from mlpmds_cli.io.files import PathLike, input_name, sniff_format
@@ -18,6 +18,7 @@ from mlpmds_cli.io.matrices import MAX_MATRIX_POINTS, is_npy, read_matrices
 from mlpmds_cli.io.named import (
     POINT,
     VIEW,
+    NamedTable,
     find,
     find_axes,
     id_column,
@@ -26,14 +27,21 @@ from mlpmds_cli.io.named import (
     read_named,
 )
 from mlpmds_cli.io.names import list_names
+from mlpmds_cli.io.numbers import FALSE, holds_numbers, matches, parse_numbers
 from mlpmds_cli.io.text import open_text
 from mlpmds_cli.mpse.settings import MAX_DIM, MAX_VIEWS
 from mlpmds_cli.mpse.stress import pair_distances
+from mlpmds_cli.units import format_count
 
 log = logging.getLogger(__name__)
 
 # Not for clouds, where a label is often a class that many points share.
 _POINT = (*POINT, "label", "name")
+# COCO's x, y, v has the visibility in v.
+_CONFIDENCE = (
+    *("confidence", "conf", "score", "likelihood", "probability", "prob"),
+    *("visibility", "visible", "vis", "v", "detected", "valid"),
+)
 IMAGE_AXES = ("u", "v", "w", *(f"u{axis}" for axis in range(4, MAX_DIM)))
 
 
@@ -135,13 +143,41 @@ def _read_keypoints(path: str, name: str, view_dim: int, encoding: str | None) -
     if len(axes) > view_dim:
         log.warning("%s: the column %s is not used; see --view-dim", table.file, axes[view_dim])
     image = table.numbers(axes[:view_dim], blank_rows=True)
-    if not (shown := ~np.isnan(image[0])).any():
+    if not (shown := ~np.isnan(image[0]) & ~_undetected(table, axes)).any():
         raise MlpmdsError(f"{table.file} has no keypoints")
     view_ids, views = table.ids(view) if view else ([name], np.zeros(len(shown), np.int64))
     point_ids, points = table.ids(point)
     keypoints = Keypoints(view_ids, point_ids, views[shown], points[shown], image[:, shown])
     _check_repeats(keypoints, table.file)
+    _check_dummies(keypoints, table.file)
     return keypoints
+
+
+def _undetected(table: NamedTable, axes: list[str]) -> Bools:
+    """(n,) true where a detector gives a keypoint no confidence. Its position is then a dummy."""
+    hidden = np.zeros(len(table.table), bool)
+    others = [name for name in table.names if name not in axes]
+    for column in filter(None, (find(others, [spelling]) for spelling in _CONFIDENCE)):
+        if holds_numbers(table.table[column].type):
+            values = parse_numbers(table.table[column], table.decimal_comma)[0]
+            none = (values == 0) | (values == -1) | matches(table.table[column], FALSE)
+            if count := int(np.count_nonzero(none & ~hidden)):
+                log.info("%s: %s hidden by %s", table.file, format_count(count, "keypoint"), column)
+            hidden |= none
+    return hidden
+
+
+def _check_dummies(keypoints: Keypoints, where: str) -> None:
+    """Refuse several points of a view at 0, 0 or -1, -1, if all others are positive, as pixels."""
+    image = keypoints.image
+    dummy = (image == 0).all(axis=0) | (image == -1).all(axis=0)
+    counts = np.bincount(keypoints.view[dummy], minlength=1)
+    if len(image) > 1 and counts.max() > 1 and (image[:, ~dummy] > 0).all():
+        raise MlpmdsError(
+            f"{where}: view {keypoints.view_ids[counts.argmax()]!r} has {counts.max():,} points at "
+            "0, 0 or -1, -1, as detectors write those that they miss; leave such rows blank, or "
+            "give a column `confidence` that is 0 in them"
+        )
 
 
 def _check_repeats(keypoints: Keypoints, where: str) -> None:
