@@ -104,13 +104,13 @@ def test_the_chained_stages_record_the_weights_as_run_does(command, tmp_path):
 def test_a_folder_is_read_by_each_files_record_and_holds_one_models_maps(command, tmp_path):
     (tmp_path / "maps").mkdir()
     write("a.csv", {name: values[:10] for name, values in PLAIN.items()})
-    write("b.csv", {name: values[10:] for name, values in TRIPS.items()})
+    pd.DataFrame(TRIPS)[10:].to_parquet("b.parquet", index=False)
     write("all.csv", PLAIN)
     command("lmds all.csv -o all.parquet --save-model old.npz")
     command("project a.csv --model old.npz -o maps/a.parquet")
-    command(f"project b.csv {TO} --model old.npz -o maps/b.parquet")
+    command(f"project b.parquet {TO} --model old.npz -o maps/b.parquet")
     assert command("eval maps")["rmse_m"] == true_error("all.parquet")
-    command(f"lmds b.csv {TO} -o maps/b.parquet")
+    command(f"lmds b.parquet {TO} -o maps/b.parquet")
     for line in "eval maps", "plot maps -o map.png":
         assert "different models" in command(line, code=1)
     assert "another model" in command("project maps --inverse --model old.npz -o b.csv", code=1)
