@@ -98,7 +98,9 @@ def test_columns_of_any_type_come_through_intact(model, tmp_path, rows, storage,
     source, output = tmp_path / "points.parquet", tmp_path / "map.parquet"
     pq.write_table(every_type(rows).replace_schema_metadata({"owner": "me"}), source, **storage)
     project([source], model, output, ReadOptions(where=where), Workers())
-    before, after = pq.read_table(source), pq.read_table(output)
+    before, after = (
+        pq.read_table(path, coerce_int96_timestamp_unit="us") for path in (source, output)
+    )
     assert after.column_names == before.column_names + ADDED
     assert after.drop_columns(ADDED).equals(before)
     assert after.schema.metadata.items() >= (before.schema.metadata or {}).items()

@@ -19,6 +19,7 @@ from mlpmds_cli.io.files import (
     reading,
     sniff_format,
 )
+from mlpmds_cli.io.parquet import full_schema
 
 FORMAT_VERSION = 1
 MAX_MODEL_BYTES = 256 << 20
@@ -86,7 +87,7 @@ def read_record(path: PathLike) -> Record | None:
         return read_npz(path, only_record=True)[1]
     if file_format == "parquet":
         with reading(path), open_input(path) as file:
-            return record_of(pq.ParquetFile(file).schema_arrow, path)
+            return record_of(full_schema(pq.ParquetFile(file)), path)
     return None
 
 

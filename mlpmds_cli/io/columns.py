@@ -3,7 +3,7 @@
 pyarrow's own conversions import pandas where it is installed, which doubles a short run's time.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -64,6 +64,22 @@ def whole(column: Column) -> pa.Array:
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
+def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """The type with each innermost type changed. An extension that changes becomes its storage."""
+    if isinstance(kind, pa.BaseExtensionType):
+        storage = with_leaves(kind.storage_type, change)
+        return kind if storage == kind.storage_type else storage
+    if kind.num_fields == 0:
+        return change(kind)
+    fields = [kind.field(index) for index in range(kind.num_fields)]
+    changed = [field.with_type(with_leaves(field.type, change)) for field in fields]
+    if changed == fields:
+        return kind
+    if pa.types.is_map(kind):
+        return pa.map_(*changed[0].type)
+    return pa.struct(changed) if pa.types.is_struct(kind) else pa.large_list(changed[0])
+
+
 def is_valid(array: pa.Array) -> Bools:
     """(n,) false where the array is null."""
     if array.null_count in (0, len(array)):
@@ -85,8 +101,8 @@ def is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
 
-def to_numpy(column: Column) -> np.ndarray:
-    """(n,) values, perhaps read-only. Null becomes NaN (in floats), False or an empty text."""
+def to_numpy(column: Column, fill: float = np.nan) -> np.ndarray:
+    """(n,) values, perhaps read-only. Null becomes `fill` in numbers, False or an empty text."""
     array = whole(column)
     if pa.types.is_boolean(array.type):
         return _bits(array, 1) & is_valid(array) if len(array) else np.zeros(0, bool)
@@ -100,7 +116,7 @@ def to_numpy(column: Column) -> np.ndarray:
     values = np.frombuffer(
         array.buffers()[1] or b"", f"{letter}{array.type.byte_width}", array.offset + len(array)
     )[array.offset :]
-    return np.where(is_valid(array), values, np.nan) if array.null_count else values
+    return np.where(is_valid(array), values, fill) if array.null_count else values
 
 
 def to_floats(column: Column) -> Floats:

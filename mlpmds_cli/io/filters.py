@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 
 from mlpmds_cli.arrays import Bools
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.columns import Column, is_number, is_text, text_column, to_numpy, whole
+from mlpmds_cli.io.columns import Column, is_number, is_text, text_column, to_arrow, to_numpy, whole
 from mlpmds_cli.io.names import find_column
 from mlpmds_cli.io.numbers import parse_numbers
 
@@ -58,7 +59,18 @@ class Condition:
             )
         if array.type == pa.float32():
             bound = np.float32(bound)
-        return among & _ORDERS[self.comparison][1](values, bound)
+        passed = _ORDERS[self.comparison][1](values, bound)
+        if not pa.types.is_floating(array.type) and np.isfinite(bound):
+            # Floats cannot tell long integers or decimals from their neighbours.
+            close = np.abs(values - bound) <= 1e-14 * abs(bound)
+            passed[close] = self._is_exactly_in_order(array.filter(to_arrow(close)))
+        return among & passed
+
+    def _is_exactly_in_order(self, array: pa.Array) -> Bools:
+        coded = array.dictionary_encode()
+        compare, bound = _ORDERS[self.comparison][1], _exact(self.value)
+        passed = [compare(_exact(value), bound) for value in coded.dictionary.to_pylist()]
+        return np.array(passed, bool)[to_numpy(coded.indices)]
 
     def _is_listed(self, array: pa.Array) -> Bools:
         import pyarrow.compute as pc
@@ -86,6 +98,11 @@ class Condition:
         if is_text(array.type):
             ordered &= to_numpy(pc.binary_length(array).cast(pa.bool_()))
         return ordered
+
+
+def _exact(number: object) -> Decimal:
+    """A value that `parse_numbers` takes for a number, with all its digits."""
+    return Decimal(str(number).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
 
 
 def parse_condition(text: str, names: Sequence[str], file: str) -> Condition:

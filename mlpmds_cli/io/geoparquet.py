@@ -1,6 +1,7 @@
 """GeoParquet: which columns are geometry, the points in them, and points to write."""
 
 import json
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,8 @@ WKB_TYPES = {
     7: "GeometryCollection",
 }
 _WKB_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
+# The last version that allows geometry in a column of plain bytes.
+_PLAIN_VERSION = "1.1.0"
 _HAS_SRID = 0x20000000  # PostGIS's extended WKB
 
 
@@ -57,24 +60,48 @@ def with_geo_metadata(schema: pa.Schema, geo: dict[str, Any]) -> pa.Schema:
 def with_geometry_column(schema: pa.Schema, name: str, about: dict[str, Any]) -> pa.Schema:
     """The schema with this column as its primary geometry. Others keep their metadata."""
     geo = geo_metadata(schema)
-    # A file of version 2 would have to store every geometry in Parquet's own type.
     columns = geo.get("columns", {}) | {name: {"encoding": "WKB", **about}}
     return with_geo_metadata(
-        schema, geo | {"version": "1.1.0", "primary_column": name, "columns": columns}
+        schema, geo | {"version": _PLAIN_VERSION, "primary_column": name, "columns": columns}
     )
 
 
-def with_declared_geometry(parquet: pq.ParquetFile, path: str) -> pa.Schema:
+def with_true_version(schema: pa.Schema, typed: Container[str]) -> pa.Schema:
+    """The schema for a file in which only these columns have Parquet's own geometry types."""
+    geo = geo_metadata(schema)
+    if str(geo.get("version", "1")) < "2" or all(name in typed for name in geo["columns"]):
+        return schema
+    return with_geo_metadata(schema, geo | {"version": _PLAIN_VERSION})
+
+
+def same_crs(first: dict[str, Any], second: dict[str, Any]) -> bool:
+    """Whether two columns' records mean one CRS. Writers word it differently, or leave it out."""
+    systems = [about.get("crs", "OGC:CRS84") for about in (first, second)]
+    if first.get("epoch") != second.get("epoch"):
+        return False
+    if systems[0] == systems[1] or None in systems:
+        return systems[0] == systems[1]
+    import pyproj
+
+    try:
+        # GeoParquet has x first, whatever the CRS says.
+        one, other = (pyproj.CRS.from_user_input(crs) for crs in systems)
+        return one.equals(other, ignore_axis_order=True)
+    except pyproj.exceptions.CRSError:
+        return False
+
+
+def with_declared_geometry(schema: pa.Schema, footer: pq.FileMetaData, path: str) -> pa.Schema:
     """A file's schema, with `geo` also naming the columns of Parquet's own geometry types."""
     try:
-        schema = with_geo_metadata(parquet.schema_arrow, geo_metadata(parquet.schema_arrow))
-        for column in map(parquet.schema.column, range(len(parquet.schema))):
+        schema = with_geo_metadata(schema, geo_metadata(schema))
+        for column in map(footer.schema.column, range(footer.num_columns)):
             if column.physical_type != "BYTE_ARRAY" or column.path not in schema.names:
                 continue
             declared = json.loads(column.logical_type.to_json())
             known = geo_metadata(schema).get("columns", {})
             if declared["Type"] in ("Geometry", "Geography") and column.path not in known:
-                about = _describe_type(declared, parquet.metadata.metadata or {})
+                about = _describe_type(declared, footer.metadata or {})
                 schema = with_geometry_column(schema, column.path, about)
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise MlpmdsError(f"{input_name(path)} has damaged GeoParquet metadata: {error}") from error

@@ -1,16 +1,16 @@
 """A table file of any format, read in pieces of bounded size."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.blocks import Block
-from mlpmds_cli.io.columns import is_text
+from mlpmds_cli.io.columns import to_arrow
 from mlpmds_cli.io.files import (
     PARQUET_MARK,
     ZIP_MARK,
@@ -24,13 +24,22 @@ from mlpmds_cli.io.files import (
 )
 from mlpmds_cli.io.geoparquet import with_declared_geometry
 from mlpmds_cli.io.layout import HeaderTest
+from mlpmds_cli.io.pandas_record import RangeIndex, with_index_column
+from mlpmds_cli.io.parquet import (
+    PIECE_ROWS,
+    decoder,
+    full_schema,
+    int96_unit,
+    is_within,
+    read_footer,
+    read_groups,
+    refuse_encrypted,
+    refuse_inexact,
+)
 from mlpmds_cli.io.tables import read_table
 from mlpmds_cli.io.text import BLOCK_BYTES, TextFile, open_text
 
-PIECE_ROWS = 1 << 17
 PART_ROWS = 1 << 20
-_PIECE_BYTES = 32 << 20
-_SMALL_DICTIONARY_BYTES = 1 << 15
 
 
 class Piece(NamedTuple):
@@ -46,13 +55,24 @@ def _loaded(table: pa.Table, first_row: int) -> Piece:
 
 @dataclass(frozen=True)
 class ParquetReader:
-    """`storage` is equal for files whose column chunks can share one footer."""
+    """`storage` is equal for files whose column chunks can share one footer.
+
+    INT96 times are read in `time_unit`, which is too coarse for the leaves in `inexact`.
+    """
 
     path: str
     schema: pa.Schema
     group_rows: tuple[int, ...]
     storage: str
     version: tuple[int, int]
+    created_by: str
+    time_unit: str
+    inexact: tuple[str, ...]
+    index: RangeIndex | None
+
+    @property
+    def stored_columns(self) -> int:
+        return len(self.schema) - (self.index is not None)
 
     def spans(self) -> Iterator[range]:
         """Runs of row groups, each about as much as one worker should take at a time."""
@@ -71,55 +91,18 @@ class ParquetReader:
         return file
 
     def pieces(self, names: Sequence[str], span: range) -> Iterator[Piece]:
-        """These columns of some row groups.
-
-        Texts that the file holds in a small dictionary stay so: they cost far less to carry.
-        """
+        """These columns of some row groups."""
+        refuse_inexact(self.path, [leaf for leaf in self.inexact if is_within(leaf, names)])
         row = sum(self.group_rows[: span.start])
+        stored = [name for name in names if self.index is None or name != self.index.name]
         with reading(self.path), self.open() as file:
-            metadata = pq.ParquetFile(file).metadata
-            texts = {name for name in names if is_text(self.schema.field(name).type)}
-            # Each row group has its own dictionaries, and a batch ends where they change.
-            long_groups = sum(self.group_rows[index] for index in span) > len(span) * PIECE_ROWS / 2
-            coded = _in_small_dictionaries(metadata, span, texts) if texts and long_groups else []
-            # Buffering ahead would hold a whole row group, however large.
-            parquet = pq.ParquetFile(
-                file,
-                metadata=metadata,
-                read_dictionary=coded,
-                pre_buffer=False,
-                buffer_size=1 << 16,
-            )
-            rows = _rows_at_a_time(metadata, span, set(names))
-            for batch in parquet.iter_batches(rows, list(span), names, use_threads=False):
-                yield _loaded(pa.Table.from_batches([batch]), row)
-                row += len(batch)
-
-
-def _chunks(metadata: pq.FileMetaData, groups: Iterable[int]) -> Iterator[pq.ColumnChunkMetaData]:
-    for group in map(metadata.row_group, groups):
-        yield from map(group.column, range(group.num_columns))
-
-
-def _in_small_dictionaries(metadata: pq.FileMetaData, span: range, names: set[str]) -> list[str]:
-    coded = set(names)
-    for chunk in _chunks(metadata, span):
-        start = chunk.dictionary_page_offset
-        small = start and chunk.data_page_offset - start < _SMALL_DICTIONARY_BYTES
-        if not small or any(encoding.startswith("DELTA") for encoding in chunk.encodings):
-            coded.discard(chunk.path_in_schema)
-    return sorted(coded)
-
-
-def _rows_at_a_time(metadata: pq.FileMetaData, span: range, names: set[str]) -> int:
-    longest = max(span, key=lambda index: metadata.row_group(index).num_rows)
-    rows = metadata.row_group(longest).num_rows
-    size = sum(
-        max(chunk.total_uncompressed_size, 8 * chunk.num_values)
-        for chunk in _chunks(metadata, [longest])
-        if chunk.path_in_schema in names or chunk.path_in_schema.partition(".")[0] in names
-    )
-    return max(1, min(PIECE_ROWS, _PIECE_BYTES * rows // max(size, 1)))
+            for table in read_groups(file, stored, span, self.time_unit):
+                if self.index is not None and self.index.name in names:
+                    labels = self.index.values[row : row + len(table)]
+                    values = labels.start + labels.step * np.arange(len(table))
+                    table = table.append_column(self.index.name, to_arrow(values))
+                yield _loaded(table, row)
+                row += len(table)
 
 
 @dataclass(frozen=True)
@@ -169,6 +152,8 @@ def open_reader(path: str, encoding: str | None, is_header: HeaderTest, once: bo
     )
     file_format = "text" if live else sniff_format(path)
     if file_format == "text":
+        if not live:
+            refuse_encrypted(path)
         return TextReader(**vars(open_text(path, encoding, is_header=is_header, live=live)))
     if file_format == "npz":
         table = read_table(path)
@@ -179,11 +164,15 @@ def open_reader(path: str, encoding: str | None, is_header: HeaderTest, once: bo
 def _open_parquet(path: str) -> ParquetReader:
     version = file_version(path)
     with reading(path), open_input(path) as file:
-        parquet = pq.ParquetFile(file)
-        schema, metadata = with_declared_geometry(parquet, path), parquet.metadata
+        metadata = read_footer(file, path)
+        unit, inexact = int96_unit(file, metadata)
+        parquet = decoder(file, metadata=metadata, coerce_int96_timestamp_unit=unit)
+        schema = with_declared_geometry(full_schema(parquet), metadata, path)
     if len(set(schema.names)) < len(schema.names):
         raise MlpmdsError(f"{input_name(path)} has two columns of one name; rename one")
     rows = tuple(metadata.row_group(index).num_rows for index in range(metadata.num_row_groups))
     # The first line of a schema's text is its address in memory.
-    storage = f"{metadata.created_by}\n{str(parquet.schema).partition(chr(10))[2]}"
-    return ParquetReader(path, schema, rows, storage, version)
+    columns, writer = str(parquet.schema).partition("\n")[2], metadata.created_by or ""
+    storage = f"{writer}\n{columns}"
+    schema, index = with_index_column(schema, sum(rows))
+    return ParquetReader(path, schema, rows, storage, version, writer, unit, tuple(inexact), index)

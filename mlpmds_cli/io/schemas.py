@@ -1,12 +1,14 @@
 """One schema for several files, and tables brought into line with it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.columns import is_text
-from mlpmds_cli.io.geoparquet import geo_metadata, with_geo_metadata
+from mlpmds_cli.io.geoparquet import geo_metadata, same_crs, with_geo_metadata
+from mlpmds_cli.io.parquet import without_views
 
 # Readers trust these lists of columns over the file's own, and would not see any that we add.
 _COLUMN_LISTS = (
@@ -19,41 +21,68 @@ _COLUMN_LISTS = (
 
 def unify(schemas: Sequence[tuple[str, pa.Schema]]) -> pa.Schema:
     """Every column of these named files, in a type that holds each file's values."""
-    (first_name, first), *others = schemas
-    common = first
+    (_, common), *others = schemas
+    metadata = common.metadata or {}
     for name, schema in others:
-        if _reference_systems(schema) != _reference_systems(first):
-            raise MlpmdsError(f"{name} and {first_name} differ in geometry or CRS; map them apart")
+        metadata |= (schema.metadata or {}) | metadata
         if not schema.equals(common):
             common = _widen(common, schema, name)
-    metadata = first.metadata or {}
     common = common.with_metadata({k: v for k, v in metadata.items() if k not in _COLUMN_LISTS})
-    if not others:
-        return common
-    geo = geo_metadata(common)
-    for column, about in geo.get("columns", {}).items():
-        about.pop("bbox", None)
-        described = [geo_metadata(schema)["columns"][column] for _, schema in schemas]
-        if any(each.get("geometry_types") != about.get("geometry_types") for each in described):
-            about["geometry_types"] = []
-    return with_geo_metadata(common, geo)
+    return with_geo_metadata(common, _common_geo(schemas)) if others else common
 
 
-def _reference_systems(schema: pa.Schema) -> dict[str, object]:
-    columns = geo_metadata(schema).get("columns", {})
-    return {name: about.get("crs", "default") for name, about in columns.items()}
+def _common_geo(schemas: Sequence[tuple[str, pa.Schema]]) -> dict[str, Any]:
+    """What is true of the geometry of all the files."""
+    (first_name, first), *others = schemas
+    geo = geo_metadata(first)
+    columns = geo.get("columns", {})
+    for name, schema in others:
+        theirs = geo_metadata(schema).get("columns", {})
+        if theirs.keys() != columns.keys():
+            listed = " and ".join(", ".join(each) or "none" for each in (theirs, columns))
+            raise MlpmdsError(
+                f"{name} and {first_name} differ in geometry columns ({listed}); map them apart"
+            )
+        for column, about in columns.items():
+            if not same_crs(about, theirs[column]):
+                raise MlpmdsError(
+                    f"{name} and {first_name} differ in the CRS of {column}; map them apart"
+                )
+            about.pop("bbox", None)
+            for key in "covering", "orientation":
+                if about.get(key) != theirs[column].get(key):
+                    about.pop(key, None)
+            if about.get("geometry_types") != theirs[column].get("geometry_types"):
+                about["geometry_types"] = []
+    return geo
 
 
 def _widen(common: pa.Schema, schema: pa.Schema, name: str) -> pa.Schema:
+    shared = set(common.names) & set(schema.names)
+    unlike = {each for each in shared if common.field(each).type != schema.field(each).type}
+    both = [
+        pa.schema(
+            field.with_type(_plain(field.type)) if field.name in unlike else field for field in each
+        )
+        for each in (common, schema)
+    ]
     try:
-        wider = pa.unify_schemas([common, schema], promote_options="permissive")
+        for column in sorted(unlike):
+            kinds = [each.field(column).type for each in both]
+            if any(map(pa.types.is_decimal, kinds)) and any(map(pa.types.is_floating, kinds)):
+                raise pa.ArrowInvalid(f"floats would round the decimals of {column}")
+        wider = pa.unify_schemas(both, promote_options="permissive")
     except pa.ArrowException as error:
         raise MlpmdsError(
             f"{name} does not fit the files before it ({error}); map it apart, or give a folder "
             "as the output"
         ) from error
-    shared = set(common.names) & set(schema.names)
     return pa.schema(each if each.name in shared else each.with_nullable(True) for each in wider)
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """The type of the values, however a writer chose to hold them."""
+    return without_views(kind.value_type if pa.types.is_dictionary(kind) else kind)
 
 
 def conform(table: pa.Table, schema: pa.Schema, exactly: bool = False) -> pa.Table:

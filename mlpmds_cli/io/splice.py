@@ -5,7 +5,8 @@ threads and machines encode row groups apart, and lets a map copy its input's co
 The field numbers are those of `parquet.thrift` in the Parquet format.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import pyarrow as pa
@@ -14,14 +15,29 @@ from mlpmds_cli.io import thrift
 from mlpmds_cli.io.files import PARQUET_MARK
 from mlpmds_cli.io.thrift import I32, I64, LIST, STRUCT, Struct
 
-_SCHEMA, _FILE_ROWS, _ROW_GROUPS, _CREATED_BY, _COLUMN_ORDERS = 2, 3, 4, 6, 7  # FileMetaData
-_CHILDREN = 5  # SchemaElement
+_SCHEMA, _FILE_ROWS, _ROW_GROUPS, _COLUMN_ORDERS = 2, 3, 4, 7  # FileMetaData
+_TYPE, _NAME, _CHILDREN, _CONVERTED_TYPE, _LOGICAL_TYPE = 1, 4, 5, 6, 10  # SchemaElement
 _CHUNKS, _GROUP_BYTES, _GROUP_ROWS, _GROUP_OFFSET, _GROUP_STORED_BYTES = 1, 2, 3, 5, 6  # RowGroup
 _CHUNK_OFFSET, _CHUNK_METADATA = 2, 3  # ColumnChunk
 _RAW_BYTES, _STORED_BYTES, _DATA_PAGE, _INDEX_PAGE, _DICTIONARY_PAGE = 6, 7, 9, 10, 11
 _BLOOM_FILTER = (14, 15)  # ColumnMetaData, like the line above
 _TYPE_ORDER: Struct = {1: (STRUCT, {})}
 _COPY_BYTES = 1 << 20
+# What pyarrow reads as plain bytes, numbers or structs, or writes back with another meaning.
+_FOREIGN_CONVERTED = {4, 7, 8, 20, 21}  # ENUM, TIME_MILLIS, TIME_MICROS, BSON, INTERVAL
+_FOREIGN_LOGICAL = {4, 7, 13, 16, 17, 18}  # ENUM, TIME, BSON, VARIANT, GEOMETRY, GEOGRAPHY
+# Readers go by the name in a footer to allow for old faults, and fastparquet to take short cuts.
+# These writers' pages read the same under any name, so they can lie beside ours under our name.
+_SAFE_WRITERS = re.compile(
+    r"parquet-cpp-arrow version ([4-9]|\d\d+)\.|parquet-mr version 1\.\d\d|DuckDB|Polars"
+)
+
+# The physical type and the annotations of a file's columns, by their paths.
+Annotations = dict[tuple[bytes, ...], Struct]
+
+
+def is_safe_to_copy(created_by: str) -> bool:
+    return _SAFE_WRITERS.match(created_by) is not None
 
 
 def _items(struct: Struct, number: int) -> list[Any]:
@@ -32,14 +48,48 @@ def _list(items: list[Any]) -> tuple[int, Any]:
     return LIST, (STRUCT, items)
 
 
+def _footer_bytes(file: pa.NativeFile) -> bytes:
+    end = file.size() - 8
+    length = int.from_bytes(file.read_at(4, end), "little")
+    return file.read_at(length, end - length)
+
+
+def _elements(footer: Struct) -> Iterator[tuple[tuple[bytes, ...], Struct]]:
+    """Each element of the schema with its path. They are listed depth first."""
+    root, *elements = _items(footer, _SCHEMA)
+    parents: list[tuple[bytes, ...]] = [()] * root[_CHILDREN][1]
+    for element in elements:
+        path = (*parents.pop(), element[_NAME][1])
+        parents += [path] * element.get(_CHILDREN, (I32, 0))[1]
+        yield path, element
+
+
+def read_annotations(file: pa.NativeFile) -> Annotations:
+    """Those that a round trip through pyarrow would lose. Any other column has none."""
+    found: Annotations = {}
+    for path, element in _elements(thrift.decode(_footer_bytes(file), last=_SCHEMA)):
+        converted, logical = (element.get(n, (0, ()))[1] for n in (_CONVERTED_TYPE, _LOGICAL_TYPE))
+        foreign = converted in _FOREIGN_CONVERTED or _FOREIGN_LOGICAL.intersection(logical)
+        numbers = (_TYPE, _CONVERTED_TYPE, _LOGICAL_TYPE) if foreign else ()
+        found[path] = {number: element[number] for number in numbers if number in element}
+    return found
+
+
+def annotate(footer: Struct, annotations: Annotations) -> None:
+    """Give the footer's columns these annotations in place of their own."""
+    for path, element in _elements(footer):
+        if (wanted := annotations.get(path)) and wanted.get(_TYPE) == element.get(_TYPE):
+            element.pop(_CONVERTED_TYPE, None)
+            element.pop(_LOGICAL_TYPE, None)
+            element.update(wanted)
+
+
 class Stored:
     """An open Parquet file, or one in memory, with its decoded footer."""
 
     def __init__(self, file: pa.NativeFile | pa.Buffer) -> None:
         self.file = pa.BufferReader(file) if isinstance(file, pa.Buffer) else file
-        end = self.file.size() - 8
-        length = int.from_bytes(self.file.read_at(4, end), "little")
-        self.footer = thrift.decode(self.file.read_at(length, end - length))
+        self.footer = thrift.decode(_footer_bytes(self.file))
         self.row_groups: list[Struct] = _items(self.footer, _ROW_GROUPS)
 
     def rows_in(self, group: int) -> int:
@@ -122,7 +172,4 @@ def _joined_schema(footers: Sequence[Struct]) -> Struct:
         known = _COLUMN_ORDERS in footer
         orders += _items(footer, _COLUMN_ORDERS) if known else [_TYPE_ORDER] * leaves
     joined[_COLUMN_ORDERS] = _list(orders)
-    # Readers go by the writer's name to allow for its known faults.
-    if _CREATED_BY in footers[0]:
-        joined[_CREATED_BY] = footers[0][_CREATED_BY]
     return joined

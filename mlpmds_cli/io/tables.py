@@ -1,14 +1,18 @@
 """Whole tables, in any of the formats."""
 
+import logging
+
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts import Record, read_npz, with_record
 from mlpmds_cli.io.columns import to_table
 from mlpmds_cli.io.files import PathLike, input_name, open_input, reading, sniff_format
+from mlpmds_cli.io.parquet import read_whole
 from mlpmds_cli.io.text import read_text
 from mlpmds_cli.io.writers import open_writer
+
+logger = logging.getLogger(__name__)
 
 _ROW_GROUP_ROWS = 1 << 20
 
@@ -21,7 +25,7 @@ def read_table(path: PathLike, encoding: str | None = None) -> pa.Table:
     if file_format == "npz":
         return _read_npz_table(path)
     with reading(path), open_input(path) as file:
-        return pq.ParquetFile(file).read()
+        return read_whole(file, path)
 
 
 def _read_npz_table(path: PathLike) -> pa.Table:
@@ -42,3 +46,5 @@ def write_table(
     with open_writer(path, with_record(table.schema, record), table_format) as writer:
         for start in range(0, len(table), _ROW_GROUP_ROWS):
             writer.append(writer.encode(table.slice(start, _ROW_GROUP_ROWS)))
+    if note := writer.changed.describe():
+        logger.info(note)

@@ -28,9 +28,9 @@ _WRITERS = {kind: getattr(TCompactProtocol, f"write{name}") for kind, name in _S
 Struct = dict[int, tuple[int, Any]]
 
 
-def decode(data: bytes) -> Struct:
-    """The struct at the start of the data."""
-    return _read(TCompactProtocol(TMemoryBuffer(data), string_length_limit=None), STRUCT)
+def decode(data: bytes, last: int | None = None) -> Struct:
+    """The struct at the start of the data, or its fields as far as the `last`."""
+    return _read(TCompactProtocol(TMemoryBuffer(data), string_length_limit=None), STRUCT, last)
 
 
 def encode(struct: Struct) -> bytes:
@@ -39,7 +39,7 @@ def encode(struct: Struct) -> bytes:
     return buffer.getvalue()
 
 
-def _read(protocol: TCompactProtocol, kind: int) -> Any:
+def _read(protocol: TCompactProtocol, kind: int, last: int | None = None) -> Any:
     if kind in _READERS:
         return _READERS[kind](protocol)
     if kind == LIST:
@@ -49,7 +49,7 @@ def _read(protocol: TCompactProtocol, kind: int) -> Any:
         return item_kind, items
     struct: Struct = {}
     protocol.readStructBegin()
-    while (field := protocol.readFieldBegin())[1] != TType.STOP:
+    while last not in struct and (field := protocol.readFieldBegin())[1] != TType.STOP:
         _, field_kind, number = field
         struct[number] = field_kind, _read(protocol, field_kind)
         protocol.readFieldEnd()

@@ -3,7 +3,6 @@
 `encode` does the costly work on any thread; `append` puts its results into the file, in order.
 """
 
-import json
 import shutil
 import sys
 from collections.abc import Iterator
@@ -15,10 +14,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts import MAX_NPZ_BYTES, record_of, write_npz
-from mlpmds_cli.io.columns import is_number, is_text, text_column, to_numpy, whole
+from mlpmds_cli.io.artifacts import RECORD_KEY, record_of, write_npz
+from mlpmds_cli.io.columns import is_number, is_text, text_column, to_numpy
 from mlpmds_cli.io.files import PathLike, atomic_output, open_input
-from mlpmds_cli.io.splice import Splicer, Stored
+from mlpmds_cli.io.flat import ChangedCells, numpy_cells, text_cells
+from mlpmds_cli.io.splice import Annotations, Splicer, Stored, annotate
 from mlpmds_cli.io.text import concatenate
 from mlpmds_cli.io.thrift import Struct
 
@@ -34,6 +34,7 @@ FORMATS = {
     ".npz": "npz",
 }
 _VALUES_JUDGED = 1024
+_BYTES_JUDGED = 1 << 16
 
 
 def format_of(path: PathLike) -> str | None:
@@ -64,7 +65,7 @@ def encode_parquet(table: pa.Table) -> Stored:
             repeating.append(name)
         elif pa.types.is_floating(column.type):
             compressed[name] = "none"  # measured values do not shrink
-        if column.type.num_fields == 0 and not is_text(column.type):
+        if column.type.num_fields == 0 and not _is_bytes(column.type):
             ranged.append(name)
     sink = pa.BufferOutputStream()
     flat = all(column.type.num_fields == 0 for column in table.columns)
@@ -74,6 +75,7 @@ def encode_parquet(table: pa.Table) -> Stored:
         use_dictionary=repeating,
         compression=dict.fromkeys(table.column_names, "snappy") | compressed if flat else "snappy",
         write_statistics=ranged,
+        data_page_version="1.0",  # the one that every reader knows
         write_batch_size=1 << 15,
     ) as writer:
         if len(table):
@@ -81,11 +83,16 @@ def encode_parquet(table: pa.Table) -> Stored:
     return Stored(sink.getvalue())
 
 
+def _is_bytes(kind: pa.DataType) -> bool:
+    return is_text(kind) or "binary" in str(kind)
+
+
 def _repeats(column: pa.ChunkedArray) -> bool:
     """Whether a dictionary will pay, to judge by the column's first values."""
     first = column.slice(0, _VALUES_JUDGED)
-    if is_text(column.type):
-        return len(first) == _VALUES_JUDGED and len(first.unique()) < 0.8 * len(first)
+    if is_text(column.type) or column.type in (pa.binary(), pa.large_binary()):
+        enough = len(first) == _VALUES_JUDGED or first.get_total_buffer_size() > _BYTES_JUDGED
+        return enough and len(first.unique()) < 0.8 * len(first)
     if is_number(column.type) and not pa.types.is_decimal(column.type):
         values = np.sort(to_numpy(first))
         return np.count_nonzero(values[1:] > values[:-1]) < 0.8 * (len(values) - first.null_count)
@@ -100,6 +107,8 @@ class ParquetWriter:
         self.schema = schema
         # The footers of the files whose stored columns make up each row group, if any do.
         self.joined: list[Struct] = []
+        self.annotations: Annotations = {}
+        self.changed = ChangedCells()
 
     def encode(self, table: pa.Table) -> Any:
         return encode_parquet(table.replace_schema_metadata())
@@ -121,7 +130,10 @@ class ParquetWriter:
             self.joined = [stored.footer] if stored.row_groups else self.joined
 
     def finish(self) -> None:
-        self.splicer.finish(encode_parquet(concatenate([], self.schema)).footer, self.joined)
+        template = encode_parquet(concatenate([], self.schema)).footer
+        for footer in template, *self.joined:
+            annotate(footer, self.annotations)
+        self.splicer.finish(template, self.joined)
 
 
 class TextWriter:
@@ -131,20 +143,29 @@ class TextWriter:
         self.file = file
         self.separator = "\t" if table_format.startswith("tsv") else ","
         self.zipped = table_format.endswith(".gz")
+        self.changed = ChangedCells()
         if header:
-            self.append(self.encode(concatenate([], schema), header=True))
+            names, formulas = text_cells(text_column(schema.names))
+            empty = [pa.nulls(0)] * len(names)
+            self.append((self._lines(empty, names.to_pylist(), header=True), formulas))
 
-    def encode(self, table: pa.Table, header: bool = False) -> Any:
+    def encode(self, table: pa.Table) -> Any:
+        columns, formulas = zip(*map(text_cells, table.columns), strict=True)
+        return self._lines(list(columns), table.column_names), sum(formulas)
+
+    def _lines(self, columns: list[pa.Array], names: list[str], header: bool = False) -> pa.Buffer:
         import pyarrow.csv as arrow_csv
 
-        flat = pa.Table.from_arrays(list(map(_flatten, table.columns)), names=table.column_names)
         options = {"include_header": header, "delimiter": self.separator, "batch_size": 8192}
         sink = pa.BufferOutputStream()
-        arrow_csv.write_csv(flat, sink, arrow_csv.WriteOptions(**options))
+        table = pa.Table.from_arrays(columns, names=names)
+        arrow_csv.write_csv(table, sink, arrow_csv.WriteOptions(**options))
         return pa.Codec("gzip", 4).compress(sink.getvalue()) if self.zipped else sink.getvalue()
 
     def append(self, piece: Any) -> None:
-        self.file.write(piece)
+        lines, formulas = piece
+        self.changed += ChangedCells(formulas=formulas)
+        self.file.write(lines)
         self.file.flush()
 
     def append_file(self, path: str) -> None:
@@ -161,6 +182,13 @@ class NpzWriter:
     def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
         self.file, self.schema = file, schema
         self.pieces: list[pa.Table] = []
+        self.changed = ChangedCells()
+        for name in schema.names:
+            # NumPy takes `a.npy` for the array `a`, and a zip file ends a name at NUL.
+            if name == RECORD_KEY or name.endswith(".npy") or "\0" in name:
+                raise MlpmdsError(
+                    f"NPZ cannot hold a column named {name!r}; rename it, or write Parquet or CSV"
+                )
 
     def encode(self, table: pa.Table) -> Any:
         return table if table.schema == self.schema else table.cast(self.schema)
@@ -174,7 +202,10 @@ class NpzWriter:
 
     def finish(self) -> None:
         table = concatenate(self.pieces, self.schema)
-        arrays = {name: _plain_array(table, name) for name in table.column_names}
+        arrays = {}
+        for name in table.column_names:
+            arrays[name], nulls = numpy_cells(table[name], name)
+            self.changed += ChangedCells(nulls=nulls)
         write_npz(self.file, arrays, record_of(self.schema, "the output"))
 
 
@@ -197,29 +228,3 @@ def open_writer(
             writer = TextWriter(file, schema, table_format, header)
         yield writer
         writer.finish()
-
-
-def _flatten(column: pa.ChunkedArray) -> pa.Array:
-    """A column that text can hold: bytes in hexadecimal, lists and structs as JSON."""
-    array = whole(column)
-    if "binary" not in str(array.type) and array.type.num_fields == 0:
-        return array.cast(pa.string()) if is_text(array.type) else array
-    return text_column([None if value is None else _as_text(value) for value in array.to_pylist()])
-
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, list | dict):
-        return json.dumps(value, default=_as_text, ensure_ascii=False)
-    return value.hex() if isinstance(value, bytes) else str(value)
-
-
-def _plain_array(table: pa.Table, name: str) -> np.ndarray:
-    import pyarrow.compute as pc
-
-    array = _flatten(table[name])
-    # NumPy gives every text the room of the longest, at four bytes a letter.
-    longest = is_text(array.type) and pc.max(pc.utf8_length(array)).as_py()
-    if 4 * (longest or 0) * len(array) > MAX_NPZ_BYTES // 4:
-        raise MlpmdsError(f"the texts of {name} would take over 2 GB in NPZ; write Parquet instead")
-    as_text = pa.types.is_time(array.type) or pa.types.is_decimal(array.type)
-    return to_numpy(array.cast(pa.string()) if as_text else array)

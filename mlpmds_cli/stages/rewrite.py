@@ -1,22 +1,28 @@
 """Write a source's rows again with columns added, on threads or on a cluster."""
 
 import itertools
+import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
 
 from mlpmds_cli.io.files import PathLike, scratch_folder
+from mlpmds_cli.io.flat import ChangedCells
+from mlpmds_cli.io.geoparquet import with_true_version
+from mlpmds_cli.io.pandas_record import with_true_dtypes
 from mlpmds_cli.io.points import Loader, Part, PointSource, RowCounts
 from mlpmds_cli.io.readers import ParquetReader
-from mlpmds_cli.io.splice import Stored
+from mlpmds_cli.io.splice import Annotations, Stored, is_safe_to_copy, read_annotations
 from mlpmds_cli.io.writers import ParquetWriter, Writer, open_writer
 from mlpmds_cli.settings import Workers
 from mlpmds_cli.stages.additions import Addition
 from mlpmds_cli.stages.progress import progress
 from mlpmds_cli.threads import ordered_map
+
+logger = logging.getLogger(__name__)
 
 # The new columns of a copied row group are held whole, and each chunk costs some Python.
 _LONGEST_COPIED_GROUP = 6_000_000
@@ -32,10 +38,11 @@ class Totals:
     counts: RowCounts = field(default_factory=RowCounts)
     placed: int = 0
     outside: int = 0
+    changed: ChangedCells = field(default_factory=ChangedCells)
 
     def __add__(self, other: "Totals") -> "Totals":
         placed, outside = self.placed + other.placed, self.outside + other.outside
-        return Totals(self.counts + other.counts, placed, outside)
+        return Totals(self.counts + other.counts, placed, outside, self.changed + other.changed)
 
 
 @dataclass(frozen=True)
@@ -79,7 +86,8 @@ class Rewrite:
         part, path = task
         table_format = "parquet" if self.table_format == "npz" else self.table_format
         with open_writer(path, self.schema, table_format, header=False) as writer:
-            return sum(self.write(writer, [part], jobs=1), Totals())
+            totals = sum(self.write(writer, [part], jobs=1), Totals())
+        return replace(totals, changed=writer.changed)
 
 
 def _join_to_stored(
@@ -127,13 +135,20 @@ def rewrite(
     workers: Workers,
 ) -> Totals:
     """Write the source's columns and then the addition's, which together make `schema`."""
-    copied = _copyable_columns(source) if table_format == "parquet" else 0
+    copied, annotations = 0, {}
+    if table_format == "parquet":
+        copied, annotations = _copyable_columns(source), _shared_annotations(source)
+        schema = with_true_version(schema, {path[0].decode() for path in annotations})
+        if not copied or len(source.files) > 1:
+            schema = with_true_dtypes(schema)
     plan = Rewrite(addition, schema, table_format, copied, len(source.schema))
     result = Totals()
     with (
         open_writer(output, schema, table_format) as writer,
         progress("Projecting", source.row_count) as advance,
     ):
+        if isinstance(writer, ParquetWriter):
+            writer.annotations = annotations
         if workers.scheduler is None:
             pieces = plan.write(writer, source.parts(), workers.jobs)
         else:
@@ -141,6 +156,9 @@ def rewrite(
         for totals in pieces:
             advance(totals.counts.read)
             result += totals
+    result += Totals(changed=writer.changed)
+    if note := result.changed.describe():
+        logger.info(note)
     return result
 
 
@@ -158,6 +176,17 @@ def _write_on_cluster(
             yield totals
 
 
+def _shared_annotations(source: PointSource) -> Annotations:
+    """The annotations on which all the Parquet files that have a column agree."""
+    readers = [file.reader for file in source.files if isinstance(file.reader, ParquetReader)]
+    shared: Annotations = {}
+    for reader in {reader.storage: reader for reader in readers}.values():
+        with reader.open() as file:
+            for path, annotation in read_annotations(file).items():
+                shared[path] = annotation if shared.get(path, annotation) == annotation else {}
+    return {path: annotation for path, annotation in shared.items() if annotation}
+
+
 def _copyable_columns(source: PointSource) -> int:
     """How many of the source's first columns can be copied without decoding them."""
     readers = [file.reader for file in source.files if isinstance(file.reader, ParquetReader)]
@@ -165,8 +194,9 @@ def _copyable_columns(source: PointSource) -> int:
         return 0
     first, groups = readers[0], [rows for reader in readers for rows in reader.group_rows]
     alike = all(each.storage == first.storage and each.schema == first.schema for each in readers)
+    safe = all(is_safe_to_copy(reader.created_by) for reader in readers)
     few = len(groups) <= _FEW_GROUPS + sum(groups) / _FEWEST_ROWS_A_GROUP
     few &= all(len(each.group_rows) * len(each.schema) <= _MOST_CHUNKS_A_FILE for each in readers)
     short = max(groups, default=0) <= _LONGEST_COPIED_GROUP
     leading = source.schema.names[: len(first.schema)] == first.schema.names
-    return len(first.schema) if alike and few and short and leading else 0
+    return first.stored_columns if alike and safe and few and short and leading else 0
