@@ -5,6 +5,7 @@ import importlib
 import os
 import signal
 import sys
+import threading
 from typing import Any
 
 import click
@@ -65,13 +66,24 @@ def cli() -> None:
     """
 
 
-def _terminate(number: int, frame: object) -> None:
-    """Delete what is unfinished and die of the signal, without waiting for any thread."""
-    # The signal may come while that module is being imported.
-    getattr(sys.modules.get("mlpmds_cli.io.drafts"), "remove_temporaries", lambda: None)()
-    signal.signal(number, signal.SIG_DFL)
-    signal.raise_signal(number)
-    os._exit(128 + number)  # a container's first process does not die of its own signals
+def _clean_up_on_signals() -> None:
+    """On SIGTERM or SIGHUP, delete what is unfinished and then die of the signal.
+
+    A thread waits for them: a handler would not run while the main thread is in a read or a kernel.
+    """
+    # `nohup` has a hang-up ignored, and that must stay so.
+    wanted = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+
+    def wait() -> None:
+        number = signal.sigwait(wanted)
+        # A command that has not finished importing that module has made no file.
+        getattr(sys.modules.get("mlpmds_cli.io.drafts"), "remove_temporaries", lambda: None)()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, wanted)
+        signal.raise_signal(number)
+        os._exit(128 + number)  # a container's first process does not die of its own signals
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def main() -> None:
@@ -82,10 +94,8 @@ def main() -> None:
     # Imports make many objects and little garbage: collecting among them, and again at exit, is a
     # tenth of a short command's time.
     gc.set_threshold(200_000)
-    for number in signal.Signals:
-        # `nohup` has a hang-up ignored, and that must stay so.
-        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
-            signal.signal(number, _terminate)
+    if os.name == "posix":
+        _clean_up_on_signals()
     try:
         cli(prog_name="mlpmds")
     finally:
