@@ -274,6 +274,7 @@ def test_a_converted_cell_is_carried_as_it_was(read):
     [
         ("lat,NS,lon,EW\n1,N,2,E\n-1,N,2,E", {}, "line 3: NS is 'N', but lat is negative"),
         ("lat,NS,lon,EW\n1,N,2,E\n1,N,2,O", {}, "line 3: EW is 'O', which is no hemisphere"),
+        ("lat,NS,lon,EW\n1,S,2,E\n1,,2,E", {}, "line 3: NS is '', which is no hemisphere"),
         ("lat,lat_min,lon,lon_min\n1,2,3,4\n1,75,3,4", {}, "line 3: lat_min is '75'"),
         ("lat,lat_min,lon,lon_min\n1,2,3,4\n1.5,30,3,4", {}, "line 3: lat is '1.5'.*fraction"),
         ("lat_rad,lon_rad\n1,1\n38,1", {}, "line 3: lat_rad is '38'.* 2177.24 degrees"),
@@ -359,3 +360,16 @@ def test_a_column_option_is_given_once(flag):
     done = CliRunner().invoke(cli, ["run", "in.csv", "-o", "out.csv", flag, "a", flag, "b"])
     assert done.exit_code == 2
     assert f"'{flag}': it is given 2 times" in done.output
+
+
+def test_seconds_without_minutes_are_no_place(tmp_path):
+    batch = read_csv(tmp_path, "lat,lat_min,lat_sec,lon\n1,30,,2\n1,,30,2\n")
+    np.testing.assert_equal(batch.coordinates, [[1.5, NAN], [2, NAN]])
+
+
+def test_weights_that_vanish_when_squared_are_refused(tmp_path):
+    (tmp_path / "in.csv").write_text("lat,lon,w\n1,2,1e-200\n3,4,1e-200\n5,1,1e-200\n")
+    arguments = ["run", str(tmp_path / "in.csv"), "-o", str(tmp_path / "map.csv")]
+    done = CliRunner().invoke(cli, [*arguments, "--weight-column", "w"])
+    assert done.exit_code == 1
+    assert "too small to square" in done.output

@@ -113,13 +113,15 @@ class Angle:
         size, negative = np.abs(degrees), np.signbit(degrees)
         before, above = degrees, self.column
         for power, column in enumerate(self.parts, 1):
-            part = np.nan_to_num(cells.finite(column, degrees=True))
+            written = cells.finite(column, degrees=True)
+            part = np.nan_to_num(written)
             mend = f"mend it, rename {column} if it is no part of {self.column}"
             cells.reject(np.abs(part) > 60, column, f"and minutes and seconds end at 60; {mend}")
             rule = f"which has a fraction although {column} follows it; {mend}"
             cells.reject((before % 1 > 0) & (part != 0), above, rule)
             size, negative = size + np.abs(part) / 60**power, negative | (part < 0)
-            before, above = part, column
+            size[np.isnan(before) & (part != 0)] = np.nan  # seconds without their minutes
+            before, above = written, column
         return np.where(negative, -size, size)
 
     def _signed(self, values: Floats, cells: Cells, hemisphere: Hemisphere) -> Floats:
@@ -127,7 +129,11 @@ class Angle:
         positive, negative = (cells.say(column, words) for words in self.compass[:2])
         if hemisphere.certain:
             # A column that is called ns may be a count or a speed, and 0 may be a row with no fix.
-            silent = cells.say(column, rf"{NO_VALUE}|\+|\+?[\d.,]+|-\d*[.,]\d+") | (values == 0)
+            silent = cells.say(column, r"\+|\+?[\d.,]+|-\d*[.,]\d+") | (values == 0)
+            # Among unsigned southern rows, a blank may be a letter that was forgotten.
+            silent |= cells.say(column, NO_VALUE) & (
+                (values < 0) | ~(negative & (values > 0)).any()
+            )
             rule = f"which is no hemisphere of {self.column}; write N or S, and E or W"
             cells.reject(given & ~(positive | negative | silent), column, rule)
             rule = f"but {self.column} is negative; mend one of them"

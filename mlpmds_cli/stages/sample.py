@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts import Record
 from mlpmds_cli.io.files import PathLike, check_outputs
 from mlpmds_cli.io.points import PointBatch, PointSource, RowCounts, open_points
@@ -69,6 +70,8 @@ def draw(
             raise nothing_to_learn(source, total.describe())
 
     drawn = weighted(sampler.finish(reduced()), settings)
+    if not moments[1]:
+        raise MlpmdsError(f"{source.name}: every weight is too small to square; scale them up")
     log.debug("Sampled %d points", len(drawn.sample.weights))
     return drawn._replace(paired=1 - moments[1] / moments[0] ** 2 or 1.0), total
 
