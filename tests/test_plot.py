@@ -15,6 +15,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 
 from benchmarks.inputs import PLACES
+from mlpmds_cli import MLPMDS
 from mlpmds_cli.earth.coordinates import cartesian, spiral
 from mlpmds_cli.io.colours import as_categories, as_dates, as_numbers
 from mlpmds_cli.plots.colours import Categories
@@ -148,6 +149,21 @@ def test_an_inferred_graticule_lies_on_the_true_one(places, crs):
         wanted[line.axis] = line.degrees
         gaps = np.linalg.norm(cartesian(found) - cartesian(wanted), axis=0)
         assert np.all(gaps < 0.006 * frame.width)
+
+
+def test_no_line_is_inferred_where_a_learned_map_leaves_the_trend_of_its_rows():
+    places = places_in("RU")
+    estimator = MLPMDS("latlon", size=300).fit(places.T)
+    positions = estimator.transform(places.T).T
+    frame = Frame.around(positions)
+    lines = infer_graticule(places, positions, frame)
+    assert len(lines) > 4
+    for line in lines:
+        found = estimator.inverse_transform(line.positions.T).T
+        wanted = found.copy()
+        wanted[line.axis] = line.degrees
+        gaps = np.linalg.norm(cartesian(found) - cartesian(wanted), axis=0)
+        assert np.nanmax(gaps) < 0.006 * frame.width
 
 
 def test_a_map_that_overlaps_itself_gets_no_graticule():

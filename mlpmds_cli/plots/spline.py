@@ -20,6 +20,8 @@ _SMOOTHING = 1e-11
 _REACH = 1.5
 # Two fits must agree to this share of the places' extent: about three pixels.
 _TOLERANCE = 0.003
+# Within this share of the map's width, a position is among the rows.
+_NEAR = 0.05
 
 
 def infer_normals(coordinates: Floats, positions: Floats, wanted: Floats, width: float) -> Floats:
@@ -39,10 +41,15 @@ def infer_normals(coordinates: Floats, positions: Floats, wanted: Floats, width:
     first, second = (
         _spline(positions[:, rows[half::2]], misses[:, half::2], wanted) for half in (0, 1)
     )
-    gaps = np.linalg.norm(first - second, axis=0)
-    agreed = gaps < _TOLERANCE * np.linalg.norm(np.ptp(up, axis=1))
-    near_rows = agreed[_squares(positions[:, rows], wanted[:, ::7]).argmin(axis=1) * 7]
-    return np.where(agreed & (near_rows.mean() > 0.6), guess(wanted) + (first + second) / 2, np.nan)
+    correction, tolerance = (first + second) / 2, _TOLERANCE * np.linalg.norm(np.ptp(up, axis=1))
+    agreed = np.linalg.norm(first - second, axis=0) < tolerance
+    squares = _squares(positions[:, rows].astype(np.float32), wanted.astype(np.float32))
+    # Away from its rows a learned map returns to the azimuthal one, and another tool's does not.
+    plain = np.linalg.norm(correction, axis=0) < tolerance
+    reach = np.inf if plain[agreed].all() else np.where(plain, 2 * _NEAR, _NEAR)
+    settled = squares.min(axis=0) < reach**2
+    faithful = agreed[squares.argmin(axis=1)].mean() > 0.6
+    return np.where(agreed & settled & faithful, guess(wanted) + correction, np.nan)
 
 
 def _azimuthal_guess(coordinates: Floats, positions: Floats) -> Callable[[Floats], Floats]:

@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.rcsetup import cycler
 
 DPI = 160
@@ -32,6 +33,11 @@ PALETTE = (
 # Light for little and dark for much, without the yellow that is lost on white.
 SEQUENTIAL = ListedColormap(matplotlib.colormaps["viridis_r"](range(24, 256)))
 
+# matplotlib's own font, then those that Linux, macOS and Windows have for the letters it lacks.
+_FONTS = (
+    *("DejaVu Sans", "Noto Sans CJK JP", "Droid Sans Fallback", "Arial Unicode MS"),
+    *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic"),
+)
 _HEADING_INCHES = 0.72
 _MARGIN_INCHES = 0.2
 _SETTINGS: dict[Any, Any] = {
@@ -80,7 +86,8 @@ def label(value: object, longest: int = 36) -> str:
 def render(draw: Callable[[], Figure], image_format: str) -> bytes:
     """The figure that `draw` makes, in the shared style, as a PNG, SVG or PDF file."""
     image = io.BytesIO()
-    with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
+    installed = [name for name in _FONTS if name in fontManager.get_font_names()]
+    with matplotlib.rc_context(_SETTINGS | {"font.family": installed}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         draw().savefig(image, format=image_format, metadata=_METADATA.get(image_format))
     return image.getvalue()
