@@ -131,6 +131,26 @@ def test_weights_that_are_a_column_are_recorded_by_its_name():
         assert estimator.model_.facts.get("weighted_by") == name
 
 
+def test_a_frame_means_what_its_header_says():
+    south = places("CL")
+    estimator = LandmarkMDS(landmarks=20).fit(pd.DataFrame({"lat": south[0], "lon": south[1]}))
+    expected = estimator.transform(pa.table(list(south), ["lat", "lon"]))
+    unsigned = pd.DataFrame({"lat": -south[0], "N/S": "S", "lon": -south[1], "E/W": "W"})
+    radians = pd.DataFrame(np.radians(south.T), columns=["lat (rad)", "lon (rad)"])
+    for frame in unsigned, radians:
+        assert estimator.transform(frame) == pytest.approx(expected, abs=1e-3)
+
+
+def test_marked_outliers_and_fill_values_shape_no_map():
+    rows = {"location-lat": [*JAPAN[0], -40], "location-long": [*JAPAN[1], 10]}
+    frame = pd.DataFrame(rows | {"visible": [True] * len(FRAME) + [False]})
+    layout = LandmarkMDS(landmarks=20).fit_transform(frame)
+    assert np.isfinite(layout[-1]).all()
+    assert layout[:-1] == pytest.approx(LandmarkMDS(landmarks=20).fit_transform(FRAME), abs=1e-3)
+    with pytest.raises(MlpmdsError, match=r"row 1 has 9.97e\+36"):
+        LandmarkMDS("features").fit([[0, 1], [9.97e36, 2], [3, 4]])
+
+
 def test_a_model_with_altitude_takes_it_by_its_name(mlpmds, tmp_path):
     frame = FRAME[:40].assign(height=np.arange(40) * 200.0)
     frame.to_parquet(tmp_path / "p.parquet")

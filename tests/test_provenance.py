@@ -76,6 +76,22 @@ def test_text_with_two_pairs_must_be_told_which(command):
     assert command(f"eval map.csv {TO}")["rmse_m"] == pytest.approx(printed, rel=0.05)
 
 
+def test_minutes_and_errors_are_no_second_pair(command):
+    minutes, degrees = np.modf(TOWNS)
+    columns = {"lat_deg": degrees[0], "lat_min": minutes[0] * 60, "lat_err": 5}
+    columns |= {"lon_deg": degrees[1], "lon_min": minutes[1] * 60, "lon_err": 5}
+    write("map.csv", columns | {"map_x": X, "map_y": Y})
+    expected = rmse(np.array([X, Y]), geodesics(TOWNS))
+    assert command("eval map.csv")["rmse_m"] == pytest.approx(expected)
+
+
+def test_marked_outliers_are_scored_only_if_the_map_was_learned_from_them(command):
+    write("in.csv", PLAIN | {"manually-marked-outlier": PEOPLE < 10})
+    for option, left_out in ("", 2), ("--include-outliers", 0):
+        command(f"lmds in.csv {option} -o map.parquet")
+        assert command("eval map.parquet")["not_scored"]["marked_as_outliers"] == left_out
+
+
 def test_a_map_of_features_in_text_is_not_taken_for_one_of_its_places(command):
     write("in.csv", PLAIN | {"a": np.sin(PEOPLE), "b": np.cos(PEOPLE)})
     command("lmds in.csv --features a,b -o map.csv")

@@ -14,10 +14,11 @@ from threadpoolctl import ThreadpoolController
 from mlpmds_cli.api.inputs import (
     ORDERS,
     check_degrees,
+    check_features,
     column_names,
     place_columns,
-    read_columns,
     read_in_order,
+    read_places,
     weight_column,
 )
 from mlpmds_cli.arrays import Bools, Floats, Ints
@@ -101,7 +102,7 @@ class MapEstimator(TransformerMixin, BaseEstimator):
         """Degrees, (n, 2), in `order`, or else as `fit` had them; NaN off the map."""
         check_is_fitted(self)
         if set(map_columns(2)) <= set(column_names(X)):
-            X = read_columns(X, map_columns(2)).T
+            X = np.column_stack([X[name] for name in map_columns(2)])
         positions = check_array(X, dtype=np.float64, ensure_all_finite=False).T
         inverse = Inverse(self.model_)
         if len(positions) != 2:
@@ -151,7 +152,9 @@ class MapEstimator(TransformerMixin, BaseEstimator):
             raise MlpmdsError(f"order is {self.order!r}; it must be one of {', '.join(ORDERS)}")
         if self.order == "features":
             X = pa.table(X) if isinstance(X, pa.RecordBatch) else X  # or its names go unseen
-            return validate_data(self, X, reset=fitting, dtype=np.float64).T
+            features = validate_data(self, X, reset=fitting, dtype=np.float64).T
+            check_features(features)
+            return features
         names = column_names(X)
         pair = place_columns(names, self.order, () if fitting else self._pair)
         if fitting:
@@ -160,11 +163,14 @@ class MapEstimator(TransformerMixin, BaseEstimator):
                 self.feature_names_in_ = np.array(names, dtype=object)
             elif hasattr(self, "feature_names_in_"):
                 del self.feature_names_in_
-        elif self.model_.altitude:
-            if not pair:
-                raise MlpmdsError(f"the model needs a table with the column {self.model_.altitude}")
-            return read_columns(X, [*pair, self.model_.altitude])
-        return read_columns(X, pair) if pair else read_in_order(X, self.order)
+        altitude = None if fitting else self.model_.altitude
+        if pair:
+            coordinates, outliers = read_places(X, pair, altitude)
+            coordinates[:, outliers & fitting] = np.nan
+            return coordinates
+        if altitude:
+            raise MlpmdsError(f"the model needs a table with the column {altitude}")
+        return read_in_order(X, self.order)
 
     def _lon_first(self) -> bool:
         if self.order is not None:

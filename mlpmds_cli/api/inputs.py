@@ -7,9 +7,13 @@ import numpy as np
 import pyarrow as pa
 from sklearn.utils.validation import check_array
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.names import find_column, geographic_pairs, list_names
+from mlpmds_cli.io.axes import find_axes
+from mlpmds_cli.io.cells import Cells
+from mlpmds_cli.io.marks import fill_values
+from mlpmds_cli.io.names import geographic_pairs, list_names
+from mlpmds_cli.settings import ReadOptions
 
 ORDERS = ("latlon", "lonlat", "features")
 
@@ -21,12 +25,6 @@ def column_names(table: Any) -> list[str]:
     if isinstance(table, np.ndarray):
         return list(table.dtype.names or ())
     return [name for name in getattr(table, "columns", ()) if isinstance(name, str)]
-
-
-def read_columns(table: Any, wanted: Sequence[str]) -> Floats:
-    """The columns of these names, one a row."""
-    found = [find_column(name, column_names(table), "X") for name in wanted]
-    return np.array([np.asarray(table[name], dtype=np.float64) for name in found])
 
 
 def place_columns(
@@ -51,6 +49,16 @@ def place_columns(
     return tuple(names[::-1] if order == "lonlat" else names) if len(names) == 2 else ()
 
 
+def read_places(table: Any, pair: Sequence[str], altitude: str | None) -> tuple[Floats, Bools]:
+    """Coordinates as the commands read these columns, and which rows are marked as outliers."""
+    schema = pa.schema(dict.fromkeys(column_names(table), pa.float64()))
+    axes = find_axes(schema, ReadOptions(pair[0], pair[1], altitude), "X")
+    used = pa.table({name: table[name] for name in axes.names})
+    cells = Cells(used, "row {}".format, False, strict=True, invalid=np.zeros(len(used), bool))
+    rows = [each.read(cells.finite(each.columns[0]), cells) for each in axes.notations]
+    return np.array(rows), axes.marks.read(cells)
+
+
 def read_in_order(array: Any, order: str | None) -> Floats:
     """(2, n) latitude and longitude, perhaps a view."""
     values = check_array(array, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0)
@@ -63,6 +71,16 @@ def weight_column(table: Any, weights: Any) -> str | None:
     """The name of the table's column that these weights are, if they are one."""
     name = getattr(weights, "name", None)
     return name if name in column_names(table) and np.array_equal(table[name], weights) else None
+
+
+def check_features(features: Floats) -> None:
+    """Refuse (P, n) features that hold a mark for "none", which would flatten the other rows."""
+    for column, values in enumerate(features):
+        for row in np.flatnonzero(fill_values(values))[:1]:
+            raise MlpmdsError(
+                f"row {row} has {values[row]:g} in column {column}, which is a fill value or too "
+                "large to measure with; drop the row"
+            )
 
 
 def check_degrees(coordinates: Floats, first_row: int = 0) -> None:

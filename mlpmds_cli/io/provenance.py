@@ -1,5 +1,6 @@
 """What a map was made from: by its record, or where it has none, by its columns."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,10 +9,16 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts import Record
 from mlpmds_cli.io.files import input_name
 from mlpmds_cli.io.listing import InputFile
-from mlpmds_cli.io.names import Pair, geographic_pairs, list_names, projected_pairs
+from mlpmds_cli.io.names import Pair, all_words, geographic_pairs, list_names, projected_pairs
+from mlpmds_cli.io.notation import angles
 from mlpmds_cli.settings import ReadOptions
 
 _AXES = ("lat_column", "lon_column", "crs", "features")
+_INCLUDED = ("include_zero", "include_outliers")
+# Columns that are named like coordinates, but that mlpmds added or that say how good others are.
+_NO_SOURCE = re.compile(
+    r"map (x|y|latitude|longitude)$|\b(err|error|sd|std|sigma|accuracy|precision|uncertainty)\b"
+)
 
 
 def recorded_options(record: Record | None) -> dict[str, Any]:
@@ -34,8 +41,8 @@ def as_recorded(read: ReadOptions, record: Record | None) -> ReadOptions:
         str(getattr(read, name) or kept).lower() == str(kept).lower() for name, kept in axes.items()
     ):
         read = replace(read, **axes)
-    zero = bool(recorded_options(record).get("include_zero"))
-    return replace(read, include_zero=read.include_zero or zero)
+    kept = recorded_options(record)
+    return replace(read, **{name: kept[name] for name in _INCLUDED if kept.get(name)})
 
 
 def check_one_pair(
@@ -44,13 +51,18 @@ def check_one_pair(
     """Refuse to guess between pairs of coordinates: a map may be of the less likely one."""
     if read.lat_column or read.lon_column:
         return
-    added = ("map_x", "map_y", "map_latitude", "map_longitude")
-    names = [name for name in names if name not in positions and not name.endswith(added)]
+    names = [
+        name
+        for name in names
+        if name not in positions and not _NO_SOURCE.search(" ".join(all_words(name)))
+    ]
     find = projected_pairs if read.crs and projected_pairs(names) else geographic_pairs
     pairs: list[Pair] = []
     while len(pairs) < 2 and (likeliest := find(names)):
-        pairs += likeliest
-        names = [name for name in names if not any(name in pair for pair in likeliest)]
+        pairs.append(likeliest[0])
+        # Its minutes, seconds and hemispheres are no other pair.
+        used = {name for angle in angles(likeliest[0][:2], names) for name in angle.columns}
+        names = [name for name in names if name not in used]
     if len(pairs) > 1:
         raise MlpmdsError(
             f"{file} does not record which of {list_names([str(pair) for pair in pairs])} its map "

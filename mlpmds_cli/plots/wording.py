@@ -184,7 +184,11 @@ def _bands(summary: Summary, length: Length) -> Section:
     for ours, *others in groups:
         name = "nearest neighbours" if "to_m" not in ours else _band_name(ours, length)
         shares = [format_share(each["mean_relative_error"]) for each in (ours, *others)]
-        count = ours["pairs"] if summary["all_pairs"] or "to_m" not in ours else float(f"{ours['pairs']:.2g}")
+        count = (
+            ours["pairs"]
+            if summary["all_pairs"] or "to_m" not in ours
+            else float(f"{ours['pairs']:.2g}")
+        )
         table.append([name, f"{count:,.0f}", length(ours["rmse_m"]), *shares])
     note = "Percentages are mean relative errors."
     note += " A band's pairs are an estimate of all that it holds." * (not summary["all_pairs"])

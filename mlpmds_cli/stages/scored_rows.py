@@ -112,6 +112,7 @@ def describe_rows(table: MapTable, read: ReadOptions, unit: float | None) -> dic
             "without_coordinates": counts.absent,
             "invalid": counts.invalid,
             "at_zero": 0 if read.include_zero else counts.at_zero,
+            "marked_as_outliers": counts.outliers,
             "of_zero_weight": counts.zero_weight,
             "without_a_position": int(np.count_nonzero(table.usable & ~table.shown)),
         },
