@@ -48,6 +48,13 @@ def test_changed_cells_are_counted(mlpmds, model, tmp_path):
         assert note in done.stdout + done.stderr
 
 
+def test_where_takes_the_narrowest_decimals(tmp_path):
+    prices = pa.array([decimal.Decimal("0.29"), decimal.Decimal("0.30")], pa.decimal32(3, 2))
+    pq.write_table(pa.table({"lat": [1, 2], "lon": [3, 4], "price": prices}), tmp_path / "in.pq")
+    source = open_points(tmp_path / "in.pq", ReadOptions(where=("price>=0.3",)))
+    assert source.read().table["lat"].to_pylist() == [2]
+
+
 def test_times_within_lists_keep_their_nanoseconds(tmp_path):
     times = pa.array([[1, None]], pa.list_(pa.timestamp("ns")))
     write_table(tmp_path / "table.csv", pa.table({"times": times}), None)

@@ -67,7 +67,7 @@ class Condition:
         return among & passed
 
     def _is_exactly_in_order(self, array: pa.Array) -> Bools:
-        coded = array.dictionary_encode()
+        coded = array.cast(pa.large_string()).dictionary_encode()
         compare, bound = _ORDERS[self.comparison][1], _exact(self.value)
         passed = [compare(_exact(value), bound) for value in coded.dictionary.to_pylist()]
         return np.array(passed, bool)[to_numpy(coded.indices)]
@@ -100,9 +100,9 @@ class Condition:
         return ordered
 
 
-def _exact(number: object) -> Decimal:
-    """A value that `parse_numbers` takes for a number, with all its digits."""
-    return Decimal(str(number).replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+def _exact(number: str) -> Decimal:
+    """A text that `parse_numbers` takes for a number, with all its digits."""
+    return Decimal(number.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
 
 
 def parse_condition(text: str, names: Sequence[str], file: str) -> Condition:

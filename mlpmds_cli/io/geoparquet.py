@@ -96,11 +96,11 @@ def with_declared_geometry(schema: pa.Schema, footer: pq.FileMetaData, path: str
     try:
         schema = with_geo_metadata(schema, geo_metadata(schema))
         for column in map(footer.schema.column, range(footer.num_columns)):
-            if column.physical_type != "BYTE_ARRAY" or column.path not in schema.names:
-                continue
             declared = json.loads(column.logical_type.to_json())
+            if declared.get("Type") not in ("Geometry", "Geography"):
+                continue
             known = geo_metadata(schema).get("columns", {})
-            if declared["Type"] in ("Geometry", "Geography") and column.path not in known:
+            if column.path in schema.names and column.path not in known:
                 about = _describe_type(declared, footer.metadata or {})
                 schema = with_geometry_column(schema, column.path, about)
     except (ValueError, TypeError, KeyError, AttributeError) as error:

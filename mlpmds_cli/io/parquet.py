@@ -120,8 +120,9 @@ def read_groups(
         if path in wanted or ("." in path and is_within(path, names))
     ]
     widths = dict.fromkeys(leaves, 0.0)
+    dictionaries = decoder(file, metadata=metadata, read_dictionary=leaves)
     for index in groups:
-        for leaf, width in _row_bytes(file, metadata, index, leaves):
+        for leaf, width in _row_bytes(dictionaries, index, leaves):
             widths[leaf] = max(widths[leaf], width)
     # Each row group has its own dictionaries, and a batch ends where they change.
     long_groups = sum(metadata.row_group(i).num_rows for i in span) > len(span) * PIECE_ROWS / 2
@@ -150,23 +151,22 @@ def _has_small_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:
 
 
 def _row_bytes(
-    file: pa.NativeFile, metadata: pq.FileMetaData, index: int, leaves: Sequence[int]
+    parquet: pq.ParquetFile, index: int, leaves: Sequence[int]
 ) -> Iterator[tuple[int, float]]:
     """The room that each leaf of a row may need. A text stored once may stand in every row."""
-    group = metadata.row_group(index)
+    group, schema = parquet.metadata.row_group(index), parquet.schema
     for leaf in leaves:
         chunk = group.column(leaf)
-        stored, value = chunk.total_uncompressed_size, max(8, metadata.schema.column(leaf).length)
+        stored, value = chunk.total_uncompressed_size, max(8, schema.column(leaf).length)
         if chunk.physical_type == "BYTE_ARRAY" and "DELTA" in str(chunk.encodings):
             value = min(stored, _DELTA_VALUE_BYTES) if "DELTA_BYTE_ARRAY" in chunk.encodings else 8
         elif chunk.physical_type == "BYTE_ARRAY" and "DICTIONARY" in str(chunk.encodings):
-            value = max(8, _longest_entry(file, metadata, index, leaf))
+            value = max(8, _longest_entry(parquet, index, leaf))
         yield leaf, max(stored, value * chunk.num_values) / group.num_rows
 
 
-def _longest_entry(file: pa.NativeFile, metadata: pq.FileMetaData, index: int, leaf: int) -> int:
+def _longest_entry(parquet: pq.ParquetFile, index: int, leaf: int) -> int:
     """The bytes of the longest value in a chunk's dictionary, which comes with its first value."""
-    parquet = decoder(file, metadata=metadata, read_dictionary=[leaf])
     for batch in parquet.reader.iter_batches(1024, [index], [leaf], use_threads=False):
         values = _leaf(batch.column(0))
         values = values.dictionary if isinstance(values, pa.DictionaryArray) else values
