@@ -48,6 +48,7 @@ def test_changed_cells_are_counted(mlpmds, model, tmp_path):
         assert note in done.stdout + done.stderr
 
 
+@pytest.mark.skipif(pa.cpp_version_info.major < 22, reason="pyarrow 21 cannot write decimal32")
 def test_where_takes_the_narrowest_decimals(tmp_path):
     prices = pa.array([decimal.Decimal("0.29"), decimal.Decimal("0.30")], pa.decimal32(3, 2))
     pq.write_table(pa.table({"lat": [1, 2], "lon": [3, 4], "price": prices}), tmp_path / "in.pq")
