@@ -51,6 +51,24 @@ def from_normals(vectors: Floats) -> Floats:
     return np.degrees([np.arctan2(z, np.sqrt(x * x + y * y)), np.arctan2(y, x)])
 
 
+def from_reduced_vectors(vectors: Floats) -> Floats:
+    """The inverse of `reduced_vectors`."""
+    return from_normals(vectors / np.array([[1], [1], [1 - FLATTENING]]))
+
+
+def geodesics(first: Floats, second: Floats) -> Floats:
+    """Exact metres on WGS84 between matching (2, n) degrees, from PROJ."""
+    import pyproj
+
+    return pyproj.Geod(ellps="WGS84").inv(first[1], first[0], second[1], second[0])[2]
+
+
+def midpoint(first: Floats, second: Floats) -> tuple[float, float]:
+    """Latitude and longitude half way along the great circle between two places."""
+    latitude, longitude = from_normals(normals(first) + normals(second))
+    return float(latitude), float(longitude)
+
+
 def weighted_centre(coordinates: Floats, weights: Floats) -> Floats:
     """Latitude and longitude of the weighted mean direction of (2, n) degrees."""
     return from_normals(normals(coordinates) @ weights)
@@ -63,6 +81,15 @@ def local_axes(coordinates: Floats) -> Floats:
     east = np.array([-np.sin(longitude), np.cos(longitude), np.zeros_like(longitude)])
     north = np.array([-up[2] * east[1], up[2] * east[0], up[0] * east[1] - up[1] * east[0]])
     return np.array([east, north, up])
+
+
+def displaced(coordinates: Floats, steps: Floats) -> Floats:
+    """The places about (2, n) metres east and north of (2, n) degrees, along great circles."""
+    east, north, up = local_axes(coordinates)
+    steps = steps / MEAN_RADIUS
+    angles = np.hypot(*steps)
+    along = np.sinc(angles / np.pi) * (east * steps[0] + north * steps[1])
+    return from_normals(up * np.cos(angles) + along)
 
 
 def wrap_longitudes(longitudes: Floats) -> Floats:

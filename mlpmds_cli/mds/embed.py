@@ -12,8 +12,10 @@ from mlpmds_cli.mds.orientation import earth_frame, principal_frame
 from mlpmds_cli.mds.search import Problem, Search
 from mlpmds_cli.mds.solvers import Layout
 from mlpmds_cli.mds.space import Matrix
-from mlpmds_cli.mds.stress import Advance, ignore, stress_of
+from mlpmds_cli.mds.stress import MOST_STORED, Advance, ignore, stress_of
 from mlpmds_cli.settings import MdsSettings
+
+_ANCHORS, _EXACT_ANCHORS = 2000, 300
 
 
 class Embedding(NamedTuple):
@@ -71,22 +73,28 @@ def _embed(problem: Problem, twins: Ints, weights: Floats, search: Search) -> Em
     settings = search.settings
     if settings.solver != "lbfgs" and settings.objective != "stress":
         raise MlpmdsError(f"--objective {settings.objective} needs --solver lbfgs")
-    pulling, idle = np.flatnonzero(problem.shares > 0), np.flatnonzero(problem.shares == 0)
-    active = problem.take(pulling) if len(idle) else problem
-    layout, eigenvalues = search.solve(active)
+    pulling = solved = np.flatnonzero(problem.shares > 0)
+    active = problem.take(pulling) if len(pulling) < len(problem.shares) else problem
+    (layout, eigenvalues), most_anchors = search.solve(active), _ANCHORS
+    if active.needs_exact(layout.positions):
+        # Exact geodesics are too slow for all pairs of many points; the rest are placed after.
+        few, shares = active.stand_ins(MOST_STORED if len(pulling) <= MOST_STORED else _ANCHORS)
+        problem, solved, most_anchors = problem.exact(), pulling[few], _EXACT_ANCHORS
+        active = problem.take(solved, shares)
+        layout, eigenvalues = search.solve(active)
     positions = np.empty((settings.dim, len(problem.shares)))
-    positions[:, pulling] = layout.positions
-    if len(idle):
-        anchors, shares = active.stand_ins(2000)
+    positions[:, solved] = layout.positions
+    if len(rest := np.delete(np.arange(len(problem.shares)), solved)):
+        anchors, shares = active.stand_ins(most_anchors)
         anchored = layout.positions[:, anchors]
-        positions[:, idle], _ = search.extend(problem, idle, pulling[anchors], anchored, shares)
+        positions[:, rest], _ = search.extend(problem, rest, solved[anchors], anchored, shares)
     positions *= problem.space.unit
     if problem.places is None:
         linear, offset = principal_frame(problem.shares, positions)
     else:
         linear, offset = earth_frame(problem.places, problem.shares, positions, settings.dim != 2)
     if eigenvalues is not None:
-        eigenvalues = eigenvalues * problem.space.unit**2 * len(twins) / len(pulling)
+        eigenvalues = eigenvalues * problem.space.unit**2 * len(twins) / len(solved)
     # Pairs of a row with itself are in the sums, as zeros, but belong in no mean.
     paired = 1 - np.sum((weights / weights.sum()) ** 2) or 1.0
     return Embedding(

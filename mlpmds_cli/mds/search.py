@@ -1,18 +1,18 @@
 """The search for the lowest minimum: several starts on a coarse problem, then finer and finer."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints, sum_by
+from mlpmds_cli.arrays import Floats, Ints, squared_lengths, sum_by
 from mlpmds_cli.mds import pairs
 from mlpmds_cli.mds.classical import classical_layout
 from mlpmds_cli.mds.orientation import earth_frame
 from mlpmds_cli.mds.placement import Placer, Strain
 from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.mds.solvers import Layout, solve_lbfgs, solve_smacof
-from mlpmds_cli.mds.space import Points, Space
+from mlpmds_cli.mds.space import ExactPoints, Points, Space, formula_error
 from mlpmds_cli.mds.starts import azimuthal_starts, closest_azimuthal, general_starts
 from mlpmds_cli.mds.stress import Advance, Stress, for_all_pairs, ignore, precision, stress_of
 from mlpmds_cli.sampling.cells import partition, representatives
@@ -51,6 +51,25 @@ class Problem:
             None if self.places is None else self.places[:, indices],
         )
 
+    def exact(self) -> "Problem":
+        """The same places, with exact geodesics."""
+        return replace(self, space=ExactPoints(**vars(self.space)))
+
+    def needs_exact(self, positions: Floats) -> bool:
+        """Whether the geodesic formula's error would show beside that of a layout of the items.
+
+        That is so for small clusters far apart, most of all near each other's antipodes.
+        """
+        space = self.space
+        if not isinstance(space, Points) or space.metric != pairs.GEODESIC:
+            return False
+        few, shares = self.stand_ins(_COARSEST)
+        true = space.distances(few, few, np.float64)
+        on_map = np.sqrt(squared_lengths(positions[:, few, None] - positions[:, None, few]))
+        errors = formula_error(true), on_map - true
+        of_formula, of_layout = (shares @ error**2 @ shares for error in errors)
+        return bool(of_formula > 1e-3 * of_layout)
+
     def unmirrored(self, positions: Floats) -> Floats:
         """A layout whose axes may point any way, turned to show places as seen from above."""
         if self.places is None:
@@ -83,8 +102,8 @@ class Search:
     def solve(self, problem: Problem) -> tuple[Layout, Floats | None]:
         """The layout of items with positive shares, and the eigenvalues if it is classical."""
         if self.settings.solver != "classical":
-            exact = precision(len(problem.shares)) is np.float64
-            return self._minimize(problem, 1e-9 if exact else 1e-5), None
+            tolerance = 1e-9 if precision(len(problem.shares)) is np.float64 else 1e-5
+            return self._minimize(problem, tolerance), None
         positions, eigenvalues = classical_layout(
             for_all_pairs(problem.space), problem.shares, self.settings.dim, self.jobs
         )

@@ -12,6 +12,8 @@ from mlpmds_cli.settings import METRICS
 
 # Pairs in one block of NumPy work: few enough that its temporaries stay in the cache.
 _BLOCK_PAIRS = 2**16
+# Up to this angle, about 1,000 km, the geodesic formula is within 1e-7 of the distance.
+_FORMULA_REACH = 0.16
 
 
 class Space(Protocol):
@@ -94,6 +96,36 @@ class _CompiledPoints(Points):
         rows, columns = np.ascontiguousarray(rows), np.ascontiguousarray(columns)
         pairs.compiled_block()(rows, columns, self.centre[-1, 0], self.metric, block)
         return block.astype(dtype, copy=False)
+
+
+class ExactPoints(Points):
+    """Places whose long geodesics come from PROJ, at fifty times the cost of the formula."""
+
+    def compiled(self) -> "Points":
+        return self
+
+    def block(self, rows: Floats, columns: Floats, dtype: type) -> Floats:
+        return super().block(rows, columns, np.float64).astype(dtype, copy=False)
+
+    def between(self, first: Floats, second: Floats) -> Floats:
+        distances = super().between(first, second)
+        if (far := distances > _FORMULA_REACH).any():
+            ends = (np.broadcast_to(end, (3, *far.shape))[:, far] for end in (first, second))
+            places = (earth.from_reduced_vectors(end + self.centre) for end in ends)
+            distances[far] = earth.geodesics(*places) / self.unit
+        return distances
+
+
+def formula_error(distances: Floats) -> Floats:
+    """A bound on the error of `pairs.distance` in these geodesics; both in equatorial radii.
+
+    Lambert's formula measures along the great circle. At an angle r from the antipode the true
+    path leaves it, and is shorter by up to k² / 2r, where k = f pi / 2. The factor that carries
+    this to shorter distances is measured against PROJ.
+    """
+    k = earth.FLATTENING * np.pi / 2
+    bound = k * k * (distances / np.pi) ** 2.5 / np.maximum(np.pi - k - distances, k / 4)
+    return bound * (distances > _FORMULA_REACH)
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Floats, squared_lengths
 from mlpmds_cli.earth.azimuthal import Azimuthal
-from mlpmds_cli.earth.coordinates import from_normals, local_axes, normals, spiral, weighted_centre
+from mlpmds_cli.earth.coordinates import from_normals, local_axes, midpoint, normals, spiral, weighted_centre
 from mlpmds_cli.mds.classical import classical_mds
 from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.mds.space import Space
@@ -13,6 +13,7 @@ from mlpmds_cli.mds.stress import Stress
 _CENTRES_SCORED = 60
 _CENTRES_TRIED = 5
 _RANDOM_STARTS = 4
+_NEAR_THE_TEAR = np.radians(140)
 
 
 def azimuthal_starts(
@@ -63,6 +64,25 @@ def closest_azimuthal(
         ring = np.array([step * np.cos(turns), step * np.sin(turns), np.ones(6)])
         centre = min([centre, *from_normals(local_axes(centre).T @ ring).T], key=mismatch)
     return Azimuthal(*map(float, centre))
+
+
+def charts_for(coordinates: Floats, shares: Floats, positions: Floats) -> list[Azimuthal]:
+    """Azimuthal maps that a layout of places may be corrected from, the most promising first.
+
+    The closest one may stretch a cluster beside its tear, or turn one, more than a network can
+    undo. The one centred half way between the layout's two ends may not.
+    """
+    closest = closest_azimuthal(coordinates, shares, positions)
+    first = np.argmax(squared_lengths(positions - (positions @ shares)[:, None]))
+    second = np.argmax(squared_lengths(positions - positions[:, [first]]))
+    middle = Azimuthal(*midpoint(coordinates[:, first], coordinates[:, second]))
+    if _near_the_tear(middle, coordinates) or not _is_wide(coordinates, coordinates[:, first]):
+        return [closest]
+    return [middle, closest] if _near_the_tear(closest, coordinates) > 1 else [closest, middle]
+
+
+def _near_the_tear(chart: Azimuthal, coordinates: Floats) -> int:
+    return int(np.sum(np.hypot(*chart.forward(coordinates)) > _NEAR_THE_TEAR * chart.radius))
 
 
 def _is_wide(coordinates: Floats, centre: Floats) -> bool:

@@ -50,8 +50,10 @@ def precision(count: int) -> type:
 class StoredStress:
     """Keeps the upper triangle of the distances, in blocks."""
 
-    def __init__(self, space: Space, shares: Floats, objective: int) -> None:
-        self._dtype = precision(len(space))
+    def __init__(
+        self, space: Space, shares: Floats, objective: int, dtype: type | None = None
+    ) -> None:
+        self._dtype = dtype or precision(len(space))
         self._shares: Floats = shares.astype(self._dtype)
         self._objective = objective
         self._blur = blur_of(space, self._dtype)

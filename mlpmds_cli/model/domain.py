@@ -52,7 +52,7 @@ class Region:
         margin = max(margin, 1.5 * cell)
         corner, shape = low - 4 * cell, np.ceil((high - low)[:, 0] / cell).astype(int) + 9
         nodes = corner + cell * np.indices(shape[::-1])[::-1].reshape(2, -1)
-        beyond = _distance_to_discs(chart.inverse(nodes), discs) - margin
+        beyond = distance_to_discs(chart.inverse(nodes), discs) - margin
         values = (beyond / max(margin, least_fade)).reshape(shape[::-1])
         values[[0, -1]] = values[:, [0, -1]] = np.maximum(values.max(), 1)
         return cls(corner, cell, values.astype(np.float32), margin)
@@ -139,9 +139,9 @@ def _margin(coordinates: Floats) -> float:
     margin = float(np.clip(_MARGIN_SHARE * width, *_MARGIN_METRES))
     if len(vectors[0]) == 1:
         return margin
-    chords = _chords(vectors, vectors)
-    np.fill_diagonal(chords, np.inf)
-    return max(margin, 1.5 * float(np.sort(chords.min(axis=1))[int(0.9 * (len(chords) - 1))]))
+    gaps = chords(vectors, vectors)
+    np.fill_diagonal(gaps, np.inf)
+    return max(margin, 1.5 * float(np.sort(gaps.min(axis=1))[int(0.9 * (len(gaps) - 1))]))
 
 
 def _bounds(chart: Azimuthal, coordinates: Floats, reach: Floats) -> tuple[Floats, Floats]:
@@ -153,7 +153,7 @@ def _bounds(chart: Azimuthal, coordinates: Floats, reach: Floats) -> tuple[Float
     return np.maximum(low, -rim)[:, None], np.minimum(high, rim)[:, None]
 
 
-def _distance_to_discs(coordinates: Floats, discs: Sample) -> Floats:
+def distance_to_discs(coordinates: Floats, discs: Sample) -> Floats:
     """Metres over the ground from each point to the nearest disc; negative inside one."""
     centres = normals(discs.coordinates)
     points, centres = normals(coordinates) - middle(centres), centres - middle(centres)
@@ -161,11 +161,11 @@ def _distance_to_discs(coordinates: Floats, discs: Sample) -> Floats:
     radii = 1.01 * discs.radii / MEAN_RADIUS
     beyond = np.empty(points.shape[1])
     for rows in row_blocks(len(beyond), len(radii)):
-        beyond[rows] = np.min(_chords(points[:, rows], centres) - radii, axis=1)
+        beyond[rows] = np.min(chords(points[:, rows], centres) - radii, axis=1)
     return 2 * MEAN_RADIUS * np.arcsin(np.clip(beyond / 2, -1, 1))
 
 
-def _chords(first: Floats, second: Floats) -> Floats:
+def chords(first: Floats, second: Floats) -> Floats:
     """All (m, n) distances between (3, m) and (3, n) vectors, from one matrix product."""
     left = np.vstack([first, np.sum(first**2, axis=0), np.ones(first.shape[1])])
     right = np.vstack([-2 * second, np.ones(second.shape[1]), np.sum(second**2, axis=0)])

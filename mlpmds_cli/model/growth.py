@@ -6,7 +6,7 @@ every scale from the gap between points to the whole map.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -26,19 +26,26 @@ _CANDIDATES = 160
 _STEPS_A_ROUND, _LAST_STEPS = 4, 40
 
 
-def grow(empty: Network, targets: Targets, random: np.random.Generator) -> Network:
-    """One hidden layer, as narrow as will do. `empty` has that layer with no units yet."""
+def grow(
+    empty: Network,
+    targets: Targets,
+    random: np.random.Generator,
+    will_do: Callable[[Network, float, float], bool] | None = None,
+) -> Network:
+    """One hidden layer, as narrow as will do. `empty` has that layer with no units yet.
+
+    `will_do` may end it early. It is given the network, its cost, and the cost before it last grew.
+    """
     weights_a_unit = len(targets.inputs) + 1 + len(targets.outputs)
     most = np.clip(_QUICK_WEIGHTS // weights_a_unit, _FIRST_UNITS, _MOST_UNITS)
-    network, units = empty, _FIRST_UNITS
-    while units > 0:
-        network = _widened(network, targets, units, random)
+    network, cost = empty, np.inf
+    for width in range(_FIRST_UNITS, most + 1, _MORE_UNITS):
+        network = _widened(network, targets, width - _width(network), random)
         network = targets.fit(network, _STEPS_A_ROUND)
-        cost = targets.cost(network)
-        log.debug(
-            "Network of %d units: cost %.3g of enough", _width(network), cost / targets.enough
-        )
-        units = min(_MORE_UNITS, most - _width(network)) * (cost > targets.enough)
+        cost, last = targets.cost(network), cost
+        log.debug("Network of %d units: cost %.3g of enough", width, cost / targets.enough)
+        if cost <= targets.enough or (will_do and will_do(network, cost, last)):
+            return network
     return replace(targets, enough=2 * targets.enough).fit(network, _LAST_STEPS)
 
 

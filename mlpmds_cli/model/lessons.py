@@ -6,6 +6,7 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints, squared_lengths
 from mlpmds_cli.earth.azimuthal import Azimuthal
+from mlpmds_cli.mds import pairs
 from mlpmds_cli.mds.placement import Placer, Strain
 from mlpmds_cli.mds.search import Problem
 from mlpmds_cli.mds.space import blur_of
@@ -21,6 +22,8 @@ _SUPPORT = 300
 _EVEN_SHARE = 0.03
 # A fit may stop once its misses add this share to the objective: half as much to the RMS error.
 _ENOUGH = 7e-4
+# Nobody notices distances that are out by this share.
+_NEGLIGIBLE = 1.5e-6
 
 
 class Lessons:
@@ -40,12 +43,16 @@ class Lessons:
         mds: MdsSettings,
         seed: int,
     ) -> None:
+        self.coordinates = coordinates
         support = _support(base, coordinates, np.random.default_rng(seed))
         if mds.solver == "classical":  # its layout is no minimum of the objective
             support = support[:, :0]
         coordinates = np.hstack([coordinates, support])
         self.shares = np.pad(weights / weights.sum(), (0, support.shape[1]))
         self._problem = Problem.of(coordinates, self.shares, base.metric, not base.features)
+        known = self._problem.take(np.arange(len(weights)))
+        if known.needs_exact(positions / known.space.unit):
+            self._problem = self._problem.exact()
         self._objective, self._unit = OBJECTIVES.index(mds.objective), self._problem.space.unit
         plane = base.chart.forward(coordinates)
         self._base = base.linear @ plane + base.offset
@@ -54,33 +61,32 @@ class Lessons:
 
         width = max(float(np.ptp(positions[:, : len(weights)], axis=1).max()), base.domain.margin)
         firmness = np.trace(strain.stiffness.T) / self._unit**2
-        # No miss under a millionth of the map's width is worth any work.
-        finest = (1e-6 * width) ** 2 * float(firmness @ self.shares)
-        loss = max(float(strain.losses @ self.shares), finest)
+        self.negligible = self._loss_of_scale_error(_NEGLIGIBLE, width)
+        loss = max(float(strain.losses @ self.shares), self.negligible)
         # A point that no flat map places well must not bend the map for those that it does.
         slack = strain.losses + firmness * np.sum((corrections / 2) ** 2, axis=0)
         self._weights = self.shares + _EVEN_SHARE / len(self.shares) * loss / (loss + slack)
         roots = self._roots(strain)
-        # Large output weights cancel, and magnify float32's rounding when points are projected.
+        # Large output weights cancel at the points, and make waves between them.
         ridge = _ENOUGH * loss / (1.2 * width) ** 2 + 1e-12 * float(np.sum(roots**2))
         inputs = base.network_inputs(plane, coordinates)
         outputs = corrections if base.inputs == "base" else positions
         self.targets = Targets(inputs, outputs, roots, _ENOUGH * loss, ridge)
         self.loss = loss
+        self.support, self.embedded = support, positions[:, self.shares > 0]
 
     def objective(self) -> Objective:
-        """The objective itself on these points, for a network that corrects the base."""
-        space, (anchors, shares) = self._problem.space, self._anchors
-        return Objective(
-            self.targets.inputs,
-            self._base,
-            anchors,
-            space.distances(slice(None), anchors, np.float64),
-            np.sqrt(np.outer(self._weights, shares)),
-            self._unit,
-            self._objective,
-            blur_of(space, np.float32),
-        )
+        """The objective itself on the sample's points, for a network that corrects the base."""
+        pulling = np.flatnonzero(self.shares)
+        inputs, base = self.targets.inputs[:, pulling], self._base[:, pulling]
+        return Objective(self._problem.take(pulling), self._objective, inputs, base)
+
+    def _loss_of_scale_error(self, error: float, width: float) -> float:
+        """The loss of the longest distance, when it is out by this share."""
+        space, (anchors, _) = self._problem.space, self._anchors
+        widest = space.distances(anchors, anchors, np.float64).max() or width / self._unit
+        residual, _ = pairs.misfit(self._objective, widest * (1 + error), widest, 0.0)
+        return float(residual**2)
 
     @cached_property
     def _anchors(self) -> tuple[Ints, Floats]:

@@ -9,7 +9,7 @@ import numpy as np
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.model.network import Network
 
-_TRIALS = 8
+_TRIALS, _ACTIVE_SETS = 8, 8
 # A unit steeper than this is a step, at the precision in which points are projected.
 _STEEPEST = 1e8
 # After this many steps, one that gains less than this share of the cost is the last.
@@ -23,6 +23,18 @@ class Term(Protocol):
 
     def normal_equations(self, network: Network) -> tuple[Floats, Floats]:
         """The Gauss-Newton matrix in the network's weights, and half the gradient."""
+
+
+class Bound(Protocol):
+    """A sum of the squares of those residuals that are above zero."""
+
+    def cost(self, network: Network) -> float: ...
+
+    def linearised(self, network: Network, overshot: Network | None) -> tuple[Floats, Floats]:
+        """The (weights, n) derivative of the residuals that may get above zero, and those.
+
+        They include the ones that did in `overshot`, the end of a step that was taken back.
+        """
 
 
 @dataclass(frozen=True)
@@ -46,10 +58,7 @@ class Targets:
 
     def normal_equations(self, network: Network) -> tuple[Floats, Floats]:
         signals = network.signals(self.inputs)
-        jacobian = np.empty((network.size, *self.outputs.shape))
-        for axis, seeds in enumerate(self.roots):
-            network.weight_jacobian(signals, seeds, jacobian[:, axis])
-        flat = jacobian.reshape(network.size, -1)
+        flat = network.weight_jacobian(signals, self.roots).reshape(network.size, -1)
         return flat @ flat.T, flat @ self._weigh(signals[-1] - self.outputs)
 
     def with_best_outputs(self, network: Network) -> Network:
@@ -63,44 +72,79 @@ class Targets:
 
     def fit(self, network: Network, steps: int) -> Network:
         """The network after at most so many steps towards the targets."""
-        return descend(network, [self], self.ridge, steps, self.enough, self.with_best_outputs)
+        return Descent(self.ridge, 1e-5, self.with_best_outputs).run(network, [self], steps, self.enough)
 
 
-def descend(
-    network: Network,
-    terms: Sequence[Term],
-    ridge: float,
-    steps: int,
-    enough: float = 0.0,
-    best_outputs: Callable[[Network], Network] | None = None,
-) -> Network:
-    """Lower the terms' cost until it is `enough`, or for at most so many steps.
+@dataclass
+class Descent:
+    """Levenberg-Marquardt steps, (H + damping diag H) step = -g, that keep their damping.
 
-    Where the last layer can be solved for, `best_outputs` does that after each step.
+    Where the last layer can be solved for, `best_outputs` does that after each step. The outputs
+    are linear in that layer, so steps in it alone need almost no damping.
     """
 
-    def costs(candidate: Network) -> tuple[float, float]:
-        plain = sum(term.cost(candidate) for term in terms)
-        return plain, plain + ridge * float(np.sum(candidate.layers[-1] ** 2))
+    ridge: float
+    damping: float = 1e-3
+    best_outputs: Callable[[Network], Network] | None = None
+    outputs_only: bool = False
 
-    (plain, cost), damping = costs(network), 1e-5 if best_outputs else 1e-3
-    for step in range(steps):
-        if plain <= enough:
-            break
-        normal, gradient, scales = _damped_system(network, terms, ridge, best_outputs is None)
-        for _ in range(_TRIALS):
-            tried = network.stepped(np.linalg.solve(normal + np.diag(damping * scales), -gradient))
-            tried = best_outputs(tried) if best_outputs else tried
-            if (found := costs(tried))[1] < cost and np.abs(tried.layers[0]).max() < _STEEPEST:
+    def run(
+        self,
+        network: Network,
+        terms: Sequence[Term],
+        steps: int,
+        enough: float = -np.inf,
+        bound: Bound | None = None,
+    ) -> Network:
+        """Lower the cost until it is `enough`, or for at most so many steps."""
+
+        def costs(candidate: Network) -> tuple[float, float]:
+            plain = sum(term.cost(candidate) for term in terms)
+            plain += bound.cost(candidate) if bound else 0
+            return plain, plain + self.ridge * float(np.sum(candidate.layers[-1] ** 2))
+
+        (plain, cost), solve = costs(network), self.best_outputs
+        for step in range(steps):
+            if plain <= enough:
                 break
-            damping *= 5
-        else:
-            break
-        gain = cost - found[1]
-        network, (plain, cost), damping = tried, found, damping / 5
-        if step >= _PATIENCE and gain < _LEAST_GAIN * cost:
-            break
-    return network
+            normal, gradient, scales = _damped_system(network, terms, self.ridge, solve is None)
+            free = slice(-network.layers[-1].size if self.outputs_only else 0, None)
+            move, rise, tried = np.zeros(network.size), 30.0 if self.outputs_only else 5.0, None
+            slopes, residuals = normal[:, :0], gradient[:0]
+            for trial in range(_TRIALS):
+                if bound:
+                    slopes, residuals = bound.linearised(network, tried)
+                damped = (normal + np.diag(self.damping * rise**trial * scales))[free, free]
+                move[free] = _step(damped, gradient[free], slopes[free], residuals)
+                tried = solve(network.stepped(move)) if solve else network.stepped(move)
+                if np.abs(tried.layers[0]).max() < _STEEPEST and (found := costs(tried))[1] < cost:
+                    break
+            else:
+                self.damping = min(self.damping * rise**_TRIALS, 1e3)
+                break
+            gain = cost - found[1]
+            network, (plain, cost) = tried, found
+            self.damping = max(self.damping * (rise**trial if trial else 1.5 / rise), 1e-15)
+            if step >= _PATIENCE and gain < _LEAST_GAIN * cost:
+                break
+        return network
+
+
+def _step(normal: Floats, gradient: Floats, jacobian: Floats, residuals: Floats) -> Floats:
+    """The x that minimises x.H.x + 2 g.x + |max(0, r + A x)|², by Newton's method."""
+
+    def value(x: Floats) -> float:
+        return x @ (normal @ x + 2 * gradient) + np.sum(np.maximum(residuals + x @ jacobian, 0) ** 2)
+
+    step = np.zeros(len(gradient))
+    for _ in range(_ACTIVE_SETS):
+        active = residuals + step @ jacobian > 0
+        some = jacobian[:, active]
+        full = np.linalg.solve(normal + some @ some.T, -gradient - some @ residuals[active])
+        if np.array_equal(active, residuals + full @ jacobian > 0):
+            return full
+        step = min((step + (full - step) * 0.4**k for k in range(6)), key=value)
+    return step
 
 
 def _damped_system(

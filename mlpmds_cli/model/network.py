@@ -1,18 +1,15 @@
 """A multilayer perceptron: its forward pass and its derivatives."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from mlpmds_cli.arrays import Floats
 
-# BLAS sums a ragged last few columns in another order, which would move a row with its neighbours.
-_COLUMN_MULTIPLE = 64
-_SIGNALS_AT_ONCE = 2**18
+_SIGNALS_AT_ONCE = 2**16
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Network:
     """Layers of (outputs, inputs + 1) weights, the last column the bias; the last layer is linear.
 
@@ -34,41 +31,28 @@ class Network:
         layers = np.zeros((0, len(inputs) + 1)), np.zeros((dim, 1))
         return cls(shift, float(spread), layers, activation)
 
-    @cached_property
-    def _quick(self) -> tuple[Floats, ...]:
-        """The layers in float32, if there is one hidden layer.
-
-        Between two, BLAS orders its sums by a column's place, and float32 would show that.
-        """
-        dtype = np.float32 if len(self.layers) == 2 else np.float64
-        return tuple(layer.astype(dtype) for layer in self.layers)
-
     def __call__(self, inputs: Floats) -> Floats:
-        """Outputs, (dim, n), of (P, n) inputs."""
-        count = inputs.shape[1]
-        padded = np.zeros(
-            (len(inputs) + 1, count + -count % _COLUMN_MULTIPLE), self._quick[0].dtype
-        )
-        padded[:-1, :count] = (inputs - self.shift) * (1 / self.scale)
-        padded[-1] = 1
-        units = max(map(len, self.layers))
-        step = _COLUMN_MULTIPLE * max(1, _SIGNALS_AT_ONCE // units // _COLUMN_MULTIPLE)
-        pieces = [padded[:, start : start + step] for start in range(0, count or 1, step)]
-        return np.hstack([self._run(self._quick, piece)[-1] for piece in pieces])[:, :count]
+        """Outputs, (dim, n), of (P, n) inputs.
+
+        It is all in float64. Rounding in float32 is a metre on a map of the world, which would be
+        noise on a site within it.
+        """
+        outputs = np.empty((len(self.layers[-1]), inputs.shape[1]))
+        step = max(64, _SIGNALS_AT_ONCE // max(map(len, self.layers)))
+        for start in range(0, inputs.shape[1], step):
+            outputs[:, start : start + step] = self.signals(inputs[:, start : start + step])[-1]
+        return outputs
 
     def signals(self, inputs: Floats) -> list[Floats]:
-        """In float64: what enters each layer, with a last row of ones, and then the outputs."""
-        normalised = (inputs - self.shift) / self.scale
-        return self._run(self.layers, np.vstack([normalised, np.ones(inputs.shape[1])]))
-
-    def _run(self, layers: tuple[Floats, ...], inputs: Floats) -> list[Floats]:
-        signals = [inputs]
-        for layer in layers[:-1]:
-            signal = np.empty((len(layer) + 1, inputs.shape[1]), inputs.dtype)
+        """What enters each layer, with a last row of ones, and then the outputs."""
+        signals = [np.ones((len(inputs) + 1, inputs.shape[1]))]
+        np.multiply(inputs - self.shift, 1 / self.scale, out=signals[0][:-1])
+        for layer in self.layers[:-1]:
+            signal = np.empty((len(layer) + 1, inputs.shape[1]))
             signal[-1] = 1
             self._activate(layer @ signals[-1], signal[:-1])
             signals.append(signal)
-        return [*signals, layers[-1] @ signals[-1]]
+        return [*signals, self.layers[-1] @ signals[-1]]
 
     def _activate(self, sums: Floats, out: Floats) -> None:
         if self.activation == "tanh":
@@ -101,14 +85,15 @@ class Network:
         seeds = np.eye(len(self.layers[-1]))[:, :, None]
         return np.array([first @ self._backward(signals, seed)[0] for seed in seeds])
 
-    def weight_jacobian(self, signals: list[Floats], seeds: Floats, out: Floats) -> None:
-        """Fill `out`, (weights, n), with the derivative of each point's `seeds . outputs`."""
-        start = 0
+    def weight_jacobian(self, signals: list[Floats], seeds: Floats) -> Floats:
+        """(weights, r, n): the derivative of `seed . outputs`, for (r, dim, n) seeds."""
+        jacobian, start = np.empty((self.size, len(seeds), signals[0].shape[1])), 0
         for delta, signal in zip(self._backward(signals, seeds), signals, strict=False):
-            signal = signal.astype(out.dtype)
-            for unit in delta.astype(out.dtype):
-                np.multiply(unit, signal, out=out[start : start + len(signal)])
-                start += len(signal)
+            units, stop = delta.shape[1], start + delta.shape[1] * len(signal)
+            block = jacobian[start:stop].reshape(units, len(signal), *jacobian.shape[1:])
+            np.multiply(delta.transpose(1, 0, 2)[:, None], signal[:, None], out=block)
+            start = stop
+        return jacobian
 
     @property
     def size(self) -> int:

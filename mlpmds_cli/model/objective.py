@@ -1,65 +1,65 @@
 """The MDS objective as a function of a network's weights."""
 
-from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints, squared_lengths
+from mlpmds_cli.arrays import Floats, squared_lengths
 from mlpmds_cli.mds import pairs
+from mlpmds_cli.mds.search import Problem
+from mlpmds_cli.mds.space import blur_of
+from mlpmds_cli.mds.stress import StoredStress
 from mlpmds_cli.model.network import Network
 
+_ANCHORS = 48
 
-@dataclass(frozen=True)
+
 class Objective:
-    """The loss between n points and m anchors among them, all placed by `base + network(inputs)`.
+    """The mean loss of all pairs of a problem's points, each placed at `base + network(inputs)`.
 
-    A map that may not fold cannot follow an embedding that does, and is fitted to this instead.
-    `true` is the (n, m) distances in `unit`s, and `roots` the root of each pair's weight.
+    The value and the gradient are exact. The Gauss-Newton matrix, which only steers the search,
+    is from the pairs of each point with a few anchors.
     """
 
-    inputs: Floats
-    base: Floats
-    anchors: Ints
-    true: Floats
-    roots: Floats
-    unit: float
-    objective: int
-    blur: float
+    def __init__(self, problem: Problem, objective: int, inputs: Floats, base: Floats) -> None:
+        self._inputs, self._base, self._objective = inputs, base, objective
+        space, self._shares, self._unit = problem.space, problem.shares, problem.space.unit
+        self._stress = StoredStress(space, problem.shares, objective, np.float64)
+        self._anchors, shares = problem.stand_ins(_ANCHORS)
+        self._true = space.distances(slice(None), self._anchors, np.float64)
+        self._roots = np.sqrt(np.outer(problem.shares, shares))
+        self._blur = blur_of(space, np.float64)
+        # A search asks for the loss and the pulls of one network several times.
+        self._evaluate = lru_cache(2)(self._loss_and_pulls)
 
-    def _pairs(self, corrections: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each pair's weighted residual, and the two factors of its gradient in the first point."""
-        positions = (self.base + corrections) / self.unit
-        gaps = positions[:, :, None] - np.ascontiguousarray(positions[:, self.anchors])[:, None]
-        on_map = np.sqrt(squared_lengths(gaps))
-        residuals, slopes = pairs.misfit(self.objective, on_map, self.true, self.blur)
-        return residuals * self.roots, gaps, slopes / (on_map + self.blur)
-
-    def loss(self, corrections: Floats) -> float:
-        residuals = self._pairs(corrections)[0]
-        return float(np.vdot(residuals, residuals))
+    def loss(self, positions: Floats) -> float:
+        """Of (dim, n) positions in metres."""
+        return self._stress(positions / self._unit)[0]
 
     def cost(self, network: Network) -> float:
-        return self.loss(network.signals(self.inputs)[-1])
+        return self._evaluate(network)[0]
+
+    def _loss_and_pulls(self, network: Network) -> tuple[float, Floats]:
+        return self._stress((self._base + network(self._inputs)) / self._unit)
 
     def normal_equations(self, network: Network) -> tuple[Floats, Floats]:
-        signals = network.signals(self.inputs)
-        residuals, gradients, factors = self._pairs(signals[-1])
-        gradients *= factors * self.roots / self.unit
+        signals = network.signals(self._inputs)
+        positions = (self._base + signals[-1]) / self._unit
+        gradients = positions[:, :, None] - positions[:, None, self._anchors]
+        on_map = np.sqrt(squared_lengths(gradients))
+        _, slopes = pairs.misfit(self._objective, on_map, self._true, self._blur)
+        gradients *= slopes / (on_map + self._blur) * self._roots
         dim, count, _ = gradients.shape
-        jacobian = np.empty((network.size, dim, count))
-        for axis in range(dim):
-            network.weight_jacobian(signals, np.eye(dim)[:, [axis]], jacobian[:, axis])
+        jacobian = network.weight_jacobian(signals, np.eye(dim)[:, :, None] / self._unit)
 
         # In the positions, the matrix has a block for each point and one for each pair.
         couplings = gradients[:, :, None] * gradients.transpose(1, 0, 2)
-        own, forces = couplings.sum(axis=3), gradients * residuals
-        own[:, self.anchors] += couplings.sum(axis=1).transpose(0, 2, 1)
-        pulls = forces.sum(axis=2)
-        pulls[:, self.anchors] -= forces.sum(axis=1)
+        own = couplings.sum(axis=3)
+        own[:, self._anchors] += couplings.sum(axis=1).transpose(0, 2, 1)
         flat = jacobian.reshape(network.size, -1)
         half = np.einsum("wan,abn->wbn", jacobian, own.transpose(0, 2, 1).copy()) / 2
-        half[:, :, self.anchors] -= (flat @ couplings.reshape(dim * count, -1)).reshape(
+        half[:, :, self._anchors] -= (flat @ couplings.reshape(dim * count, -1)).reshape(
             network.size, dim, -1
         )
         normal = half.reshape(network.size, -1) @ flat.T
-        return normal + normal.T, flat @ pulls.ravel()
+        return normal + normal.T, flat @ (2 * self._shares * self._evaluate(network)[1]).ravel()

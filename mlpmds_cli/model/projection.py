@@ -69,33 +69,11 @@ class Model:
         positions = self.linear @ plane
         positions += self.offset
         if self.network is not None:
-            correction = self._correction(self.network, plane, coordinates)
+            correction = self.network(self.network_inputs(plane, coordinates))
             if self.inputs != "base":
                 correction = correction - positions
             positions += correction if inside.all() else correction * fade(remoteness)
         return positions, inside
-
-    def _correction(self, network: Network, plane: Floats, coordinates: Floats) -> Floats:
-        inputs = self.network_inputs(plane, coordinates)
-        correction = network(inputs).astype(np.float64)
-        if self._squeezed_beyond < np.inf:
-            squares = plane[0] * plane[0] + plane[1] * plane[1]
-            near = np.flatnonzero(squares > self._squeezed_beyond**2)
-            if len(near):
-                correction[:, near] = network.signals(inputs[:, near])[-1]
-        return correction
-
-    @cached_property
-    def _squeezed_beyond(self) -> float:
-        """How far out on the chart the map is so squeezed that its inverse needs float64.
-
-        That is near the tear, or all the far side for data that cover the globe.
-        """
-        if not isinstance(self.chart, Azimuthal) or self.inputs != "base":
-            return np.inf
-        rim = np.pi * self.chart.radius
-        covered = self.domain.remoteness(np.array([[0.0], [rim]]))[0] == 0
-        return rim * (0.45 if covered else 0.7)
 
     def from_chart(self, plane: Floats) -> tuple[Floats, Bools]:
         """`project`, for one block of places given by their position on an azimuthal chart."""

@@ -1,7 +1,10 @@
 """From an embedded sample to a model."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,16 +13,17 @@ from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.mds.search import Problem
-from mlpmds_cli.mds.starts import closest_azimuthal
+from mlpmds_cli.mds.starts import charts_for
 from mlpmds_cli.model.adam import fit_adam
+from mlpmds_cli.model.bound import ScaleBound
 from mlpmds_cli.model.domain import Box, Region
 from mlpmds_cli.model.frames import upright
 from mlpmds_cli.model.growth import MOST_WEIGHTS, fit_layers, grow
 from mlpmds_cli.model.lessons import Lessons
-from mlpmds_cli.model.mending import unfold
 from mlpmds_cli.model.network import Network
 from mlpmds_cli.model.principal import Principal
 from mlpmds_cli.model.projection import Model
+from mlpmds_cli.model.refinement import refine, squeezed_share
 from mlpmds_cli.sampling.sample import Sample
 from mlpmds_cli.settings import MdsSettings, TrainSettings
 
@@ -28,28 +32,39 @@ _LESSONS_AN_INPUT = 500
 _MOST_LESSONS = 3000
 
 
-def base_model(
+class Trained(NamedTuple):
+    """A model, and how good a map it is: the lower its `score`, the better.
+
+    If it is `settled`, another base is not worth trying.
+    """
+
+    model: Model
+    score: float = 0.0
+    settled: bool = True
+
+
+def base_models(
     sample: Sample,
     positions: Floats,
     metric: str,
     features: tuple[str, ...] = (),
     altitude: str | None = None,
-) -> Model:
-    """The base map nearest a sample's (dim, m) positions, and the domain; no correction yet."""
-    chart: Azimuthal | Principal
+) -> Iterator[Model]:
+    """Base maps for a sample's (dim, m) positions, with their domains; the most promising first."""
     if features:
-        chart = Principal.fit(sample.coordinates, sample.weights, len(positions))
-    else:
-        few, shares = _stand_ins(sample, metric, True, 1000)
-        chart = closest_azimuthal(sample.coordinates[:, few], shares, positions[:, few])
-    plane = chart.forward(sample.coordinates)
-    linear, offset = fit_rigid(plane, positions, sample.weights, mirror=bool(features))
-    if isinstance(chart, Principal):
-        return Model(chart, linear, offset, Box.around(sample), metric=metric, features=features)
-    # A fade that is wide beside the correction is too gentle to fold the map.
-    largest = float(np.linalg.norm(linear @ plane + offset - positions, axis=0).max())
-    domain = Region.around(sample, chart, 3 * largest)
-    return Model(chart, linear, offset, domain, metric=metric, altitude=altitude)
+        principal = Principal.fit(sample.coordinates, sample.weights, len(positions))
+        plane = principal.forward(sample.coordinates)
+        linear, offset = fit_rigid(plane, positions, sample.weights, mirror=True)
+        yield Model(principal, linear, offset, Box.around(sample), metric=metric, features=features)
+        return
+    few, shares = _stand_ins(sample, metric, True, 1000)
+    for chart in charts_for(sample.coordinates[:, few], shares, positions[:, few]):
+        plane = chart.forward(sample.coordinates)
+        linear, offset = fit_rigid(plane, positions, sample.weights)
+        # A fade that is wide beside the correction is too gentle to fold the map.
+        largest = float(np.linalg.norm(linear @ plane + offset - positions, axis=0).max())
+        domain = Region.around(sample, chart, 3 * largest)
+        yield Model(chart, linear, offset, domain, metric=metric, altitude=altitude)
 
 
 def train(
@@ -59,7 +74,7 @@ def train(
     mds: MdsSettings,
     settings: TrainSettings,
     seed: int,
-) -> Model:
+) -> Trained:
     """`base` with a network that takes the sample to the positions that `mds` gave it."""
     if base.features and settings.inputs != "base":
         settings = replace(settings, inputs="cartesian")
@@ -69,20 +84,37 @@ def train(
     if _uses_adam(settings, len(inputs), base):
         known = (base.linear @ plane + base.offset) * (settings.inputs == "base")
         network = fit_adam(inputs, positions - known, sample.weights, settings, seed)
-        return replace(base, network=network)
+        return Trained(replace(base, network=network))
 
     size = min(_LESSONS_AN_INPUT * len(inputs), _MOST_LESSONS)
     few, shares = _stand_ins(sample, base.metric, not base.features, size)
     lessons = Lessons(base, sample.coordinates[:, few], shares, positions[:, few], mds, seed)
     targets, random = lessons.targets, np.random.default_rng(seed)
     network = Network.empty(targets.inputs, lessons.shares, base.dim, settings.activation or "isru")
+    on_surface = base.dim == 2 and base.inputs == "base" and base.metric != "euclidean"
     if settings.layers:
         network = fit_layers(network, targets, settings.layers, random)
     else:
-        network = grow(network, targets, random)
-    if not (base.dim == 2 and base.inputs == "base" and base.metric != "euclidean"):
-        return replace(base, network=network)
-    return upright(replace(base, network=unfold(base, network, lessons)), sample)
+        will_do = partial(_ready_to_refine, base, lessons) if on_surface else None
+        network = grow(network, targets, random, will_do)
+    if not on_surface:
+        return Trained(replace(base, network=network))
+    # A classical layout is no minimum of the objective, which would pull the map away from it.
+    if mds.solver == "classical" and ScaleBound(base, sample).margins(network).min() >= 0:
+        return Trained(upright(replace(base, network=network), sample))
+    best = refine(base, network, lessons, sample, random)
+    return Trained(upright(replace(base, network=best.network), sample), best.score, best.excess < 1 and (best.true_enough or lessons.loss > lessons.negligible))
+
+
+def _ready_to_refine(
+    base: Model, lessons: Lessons, network: Network, cost: float, before: float
+) -> bool:
+    """Whether more units would only chase a squeeze that must be undone, or the support points."""
+    targets = lessons.targets
+    if squeezed_share(base, network, lessons) > 0:
+        return cost < 5 * targets.enough or cost > 0.6 * before
+    of_sample = replace(targets, roots=targets.roots * (lessons.shares > 0))
+    return cost > 0.7 * before and of_sample.cost(network) < targets.enough
 
 
 def _stand_ins(sample: Sample, metric: str, on_earth: bool, size: int) -> tuple[Ints, Floats]:

@@ -11,7 +11,7 @@ from mlpmds_cli.mds.landmarks import fit_landmarks
 from mlpmds_cli.mds.orientation import earth_frame, principal_frame
 from mlpmds_cli.model.learning import describe, resolve_metric
 from mlpmds_cli.model.projection import Model
-from mlpmds_cli.model.training import base_model
+from mlpmds_cli.model.training import base_models
 from mlpmds_cli.sampling.maxmin import spread_out
 from mlpmds_cli.sampling.sample import Sample
 from mlpmds_cli.sampling.samplers import Drawn
@@ -85,6 +85,6 @@ def _landmark_model(
         linear, offset = principal_frame(sample.weights, positions)
     else:
         linear, offset = earth_frame(sample.coordinates, sample.weights, positions)
-    base = base_model(sample, linear @ positions + offset, metric, features, altitude)
+    base = next(base_models(sample, linear @ positions + offset, metric, features, altitude))
     model = replace(base, landmarks=landmarks.moved(linear, offset))
     return replace(model, facts=describe(model, sample)), eigenvalues
