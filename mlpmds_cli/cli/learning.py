@@ -1,5 +1,6 @@
 """The options and the wording of the three learning stages, which `run` has too."""
 
+import math
 from typing import Any
 
 import click
@@ -131,4 +132,14 @@ def map_lines(summary: dict[str, Any]) -> str:
         f"{100 * summary['neighbour_relative_error']:.2g}% (median) between neighbours about "
         f"{length(summary, 'neighbour_distance')} apart."
     )
-    return "\n".join([f"{rows}.", *training_lines(summary), error])
+    scales = [_scale_at(summary[key]) for key in ("least_scale", "greatest_scale") if key in summary]
+    scale = [f"Scale: from {' to '.join(scales)}."] if scales else []
+    return "\n".join([f"{rows}.", *training_lines(summary), *scale, error])
+
+
+def _scale_at(found: dict[str, float]) -> str:
+    """With enough digits to show how far the scale is from 1."""
+    digits = min(max(2 - math.ceil(math.log10(abs(found["scale"] - 1) + 1e-9)), 2), 6)
+    north, east = found["latitude"], found["longitude"]
+    place = f"{abs(north):.2f}{'NS'[north < 0]} {abs(east):.2f}{'EW'[east < 0]}"
+    return f"{found['scale']:.{digits}f} at {place}"

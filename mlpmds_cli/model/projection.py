@@ -108,6 +108,11 @@ class Model:
         """The same map, with the name of the column that weighed its rows, if one did."""
         return replace(self, facts=self.facts | {"weighted_by": column}) if column else self
 
+    @property
+    def is_earth_map(self) -> bool:
+        """Whether it is a flat map of the Earth's surface, which has a scale and an inverse."""
+        return not self.features and self.dim == 2 and not self.altitude
+
     def require_earth_map(self, what: str) -> tuple[Azimuthal, Region]:
         """The chart and domain of a flat map of the Earth's surface; an error for other models."""
         if not (isinstance(self.chart, Azimuthal) and isinstance(self.domain, Region)):

@@ -100,14 +100,15 @@ def _descend(
     network: Network, judge: _Judge, bound: ScaleBound, ridge: float
 ) -> list[Candidate]:
     """The networks that keep the bound, of all that are met on the way down."""
-    mu, sound, scores = 2 * judge.budget, [], [np.inf, np.inf]
+    mu, sound, scores = 2 * judge.budget, [], [np.inf]
     whole, last_layer = Descent(ridge), Descent(ridge, 1e-12, outputs_only=True)
     for step in range(_MOST_STEPS):
         now, margin = judge(network), bound.margins(network).min()
         log.debug("Refining: %.2f budgets, score %.3f, margin %.3f", now.excess, now.score, margin)
         if margin >= 0:
             sound.append(now)
-            if now.ideal or abs(scores[-2] - now.score) < 0.05 + 0.01 * now.excess:
+            stalled = 0.05 + 0.01 * now.excess if now.excess > 0.6 else 0.015
+            if now.ideal or np.ptp([*scores[-2:], now.score]) < stalled:
                 break
         elif step:
             bound.weight *= 2

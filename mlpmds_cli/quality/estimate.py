@@ -4,23 +4,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlpmds_cli.arrays import squared_lengths
+from mlpmds_cli.arrays import Floats, Ints, squared_lengths, sum_by
 from mlpmds_cli.mds import pairs
 from mlpmds_cli.mds.search import Problem
 from mlpmds_cli.mds.space import Points, row_blocks
 from mlpmds_cli.mds.stress import StoredStress
+from mlpmds_cli.model.distortion import tissot
 from mlpmds_cli.model.projection import Model
+from mlpmds_cli.sampling.cells import partition
 from mlpmds_cli.sampling.sample import Sample
 
-_PAIRED, _QUERIES = 2500, 300
+_STRATA, _EXACT_STRATA, _QUERIES = 1500, 700, 1000
+
+
+class ScaleAt(NamedTuple):
+    """A scale of the map, and the place that has it."""
+
+    scale: float
+    latitude: float
+    longitude: float
 
 
 class Estimate(NamedTuple):
-    """RMS distance error over all pairs; medians of a neighbour's relative error and distance."""
+    """RMS distance error over all pairs; medians of a neighbour's relative error and distance.
+
+    A flat map of the Earth also has its least and its greatest scale.
+    """
 
     rmse: float
     neighbour_error: float
     neighbour_distance: float
+    scales: tuple[ScaleAt, ScaleAt] | None
 
 
 def estimate_error(model: Model, evidence: Sample) -> Estimate:
@@ -30,12 +44,28 @@ def estimate_error(model: Model, evidence: Sample) -> Estimate:
     problem = Problem.of(coordinates, weights / weights.sum(), "geodesic", not model.features)
     space, positions = problem.space, model.project(coordinates)[0] / problem.space.unit
     assert isinstance(space, Points)
+    strata = _STRATA
+    if problem.needs_exact(positions):
+        problem, strata = problem.exact(), _EXACT_STRATA
+    few, shares = _stratified(space.vectors, problem.shares, strata)
+    stress = StoredStress(problem.space.take(few), shares, pairs.STRESS, np.float64)
+    rmse = float(np.sqrt(stress(positions[:, few])[0])) * space.unit
+    scales = _extreme_scales(model, coordinates) if model.is_earth_map else None
+    return Estimate(rmse, *_neighbours(space, problem.shares, positions), scales)
 
-    few, shares = problem.stand_ins(_PAIRED)
-    loss, _ = StoredStress(space.take(few), shares, pairs.STRESS)(positions[:, few])
-    rmse = float(np.sqrt(loss)) * space.unit
 
-    cumulative = np.cumsum(problem.shares)
+def _stratified(vectors: Floats, shares: Floats, size: int) -> tuple[Ints, Floats]:
+    """One point of each of `size` cells, drawn by weight, and the cell's share.
+
+    The point nearest a cell's mean would not do: in many dimensions it is placed better than most.
+    """
+    cells = partition(vectors, shares, size)
+    order = np.lexsort((np.random.default_rng(0).exponential(1 / shares), cells))
+    return order[np.flatnonzero(np.diff(cells[order], prepend=-1))], sum_by(cells, shares)
+
+
+def _neighbours(space: Points, shares: Floats, positions: Floats) -> tuple[float, float]:
+    cumulative = np.cumsum(shares)
     queries = np.searchsorted(cumulative, (np.arange(_QUERIES) + 0.5) / _QUERIES * cumulative[-1])
     halves, nearest = squared_lengths(space.vectors) / 2, np.empty(_QUERIES, np.intp)
     for block in row_blocks(_QUERIES, len(space)):
@@ -45,6 +75,15 @@ def estimate_error(model: Model, evidence: Sample) -> Estimate:
     true = space.between(space.vectors[:, queries], space.vectors[:, nearest])
     on_map = np.linalg.norm(positions[:, queries] - positions[:, nearest], axis=0)
     if not (apart := true > 0).any():
-        return Estimate(rmse, 0.0, 0.0)
+        return 0.0, 0.0
     errors = np.abs(on_map[apart] / true[apart] - 1)
-    return Estimate(rmse, float(np.median(errors)), float(np.median(true[apart])) * space.unit)
+    return float(np.median(errors)), float(np.median(true[apart])) * space.unit
+
+
+def _extreme_scales(model: Model, coordinates: Floats) -> tuple[ScaleAt, ScaleAt]:
+    measures = tissot(model, coordinates)
+    least, greatest = measures["scale_min"], measures["scale_max"]
+    return (
+        ScaleAt(float(least.min()), *coordinates[:2, least.argmin()].tolist()),
+        ScaleAt(float(greatest.max()), *coordinates[:2, greatest.argmax()].tolist()),
+    )

@@ -10,6 +10,7 @@ from mlpmds_cli.sampling.cells import gather, partition
 from mlpmds_cli.sampling.sample import Sample
 
 _LLOYD_STEPS = 5
+_STREAM = int.from_bytes(b"reservoir")
 
 
 class Rows(NamedTuple):
@@ -22,7 +23,8 @@ def draw_uniform(batches: Iterable[Rows], size: int, seed: int) -> tuple[Sample,
 
     Rows without weight are drawn only to fill up. The weights are scaled to the sum over all rows.
     """
-    random, total = np.random.default_rng(seed), 0.0
+    # Not the plain seed: generated data would then have the very numbers of these keys.
+    random, total = np.random.default_rng([seed, _STREAM]), 0.0
     kept: list[Floats] = []
     extremes: list[Floats] = []
     for coordinates, weights in batches:

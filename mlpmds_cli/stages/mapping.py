@@ -51,6 +51,9 @@ class MapJob:
             )
             estimate = estimating.result()
         suffix = "" if model.features else "_m"
+        if estimate.scales:
+            least, greatest = (scale._asdict() for scale in estimate.scales)
+            summary |= {"least_scale": least, "greatest_scale": greatest}
         # Pairs of a row with itself are in the estimate's mean, as zeros.
         return summary | {
             f"rmse{suffix}": estimate.rmse / drawn.paired**0.5,
