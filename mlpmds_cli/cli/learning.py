@@ -132,7 +132,9 @@ def map_lines(summary: dict[str, Any]) -> str:
         f"{100 * summary['neighbour_relative_error']:.2g}% (median) between neighbours about "
         f"{length(summary, 'neighbour_distance')} apart."
     )
-    scales = [_scale_at(summary[key]) for key in ("least_scale", "greatest_scale") if key in summary]
+    scales = [
+        _scale_at(summary[key]) for key in ("least_scale", "greatest_scale") if key in summary
+    ]
     scale = [f"Scale: from {' to '.join(scales)}."] if scales else []
     return "\n".join([f"{rows}.", *training_lines(summary), *scale, error])
 

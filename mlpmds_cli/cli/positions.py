@@ -6,13 +6,15 @@ from typing import Any
 
 import click
 
+from mlpmds_cli.cli.options import single
+
 
 def position_columns(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add `--x-column`, `--y-column` and `--z-column`, which the command gets as `columns`."""
 
-    @click.option("--x-column", metavar="NAME", help="First axis of the map.  [default: map_x]")
-    @click.option("--y-column", metavar="NAME", help="Its second axis, if it has one.")
-    @click.option("--z-column", metavar="NAME", help="Its third axis, if it has one.")
+    @single("--x-column", metavar="NAME", help="First axis of the map.  [default: map_x]")
+    @single("--y-column", metavar="NAME", help="Its second axis, if it has one.")
+    @single("--z-column", metavar="NAME", help="Its third axis, if it has one.")
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> Any:
         named = [arguments.pop(f"{axis}_column") for axis in "xyz"]

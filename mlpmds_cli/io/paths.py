@@ -40,6 +40,11 @@ def without_query(path: PathLike) -> str:
     return split_query(path)[0]
 
 
+def extension(path: PathLike) -> str:
+    """The last suffix of a file's name, in lower case and with its dot."""
+    return Path(without_query(path)).suffix.lower()
+
+
 def join(folder: PathLike, relative: str) -> str:
     """A path or URI below a folder."""
     if not is_uri(folder):

@@ -28,6 +28,7 @@ from mlpmds_cli.io.named import (
 )
 from mlpmds_cli.io.names import list_names
 from mlpmds_cli.io.numbers import FALSE, holds_numbers, matches, parse_numbers
+from mlpmds_cli.io.paths import without_query
 from mlpmds_cli.io.text import open_text
 from mlpmds_cli.mpse.settings import MAX_DIM, MAX_VIEWS
 from mlpmds_cli.mpse.stress import pair_distances
@@ -107,7 +108,7 @@ def _view_names(files: list[str]) -> list[str]:
     """A file's view is called by its name without the extension, or its path if that is shared."""
     if repeated := [file for file, times in Counter(files).items() if times > 1]:
         raise MlpmdsError(f"{input_name(repeated[0])} is given twice; give each view once")
-    stems = [PurePath(file.removesuffix(".gz")).stem for file in files]
+    stems = [PurePath(without_query(file).removesuffix(".gz")).stem for file in files]
     return stems if len(set(stems)) == len(stems) else files
 
 

@@ -18,6 +18,7 @@ from mlpmds_cli.io.artifacts import RECORD_KEY, record_of, write_npz
 from mlpmds_cli.io.columns import is_number, is_text, text_column, to_numpy
 from mlpmds_cli.io.files import PathLike, atomic_output, open_input
 from mlpmds_cli.io.flat import ChangedCells, numpy_cells, text_cells
+from mlpmds_cli.io.paths import without_query
 from mlpmds_cli.io.splice import Annotations, Splicer, Stored, annotate
 from mlpmds_cli.io.text import concatenate
 from mlpmds_cli.io.thrift import Struct
@@ -39,7 +40,9 @@ _BYTES_JUDGED = 1 << 16
 
 def format_of(path: PathLike) -> str | None:
     """The format that a path's extension names."""
-    return next((name for end, name in FORMATS.items() if str(path).lower().endswith(end)), None)
+    return next(
+        (name for end, name in FORMATS.items() if without_query(path).lower().endswith(end)), None
+    )
 
 
 def output_format(path: PathLike, chosen: str | None = None) -> str:

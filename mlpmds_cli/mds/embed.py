@@ -76,7 +76,7 @@ def _embed(problem: Problem, twins: Ints, weights: Floats, search: Search) -> Em
     pulling = solved = np.flatnonzero(problem.shares > 0)
     active = problem.take(pulling) if len(pulling) < len(problem.shares) else problem
     (layout, eigenvalues), most_anchors = search.solve(active), _ANCHORS
-    if active.needs_exact(layout.positions):
+    if active.needs_exact(layout.positions, search.objective):
         # Exact geodesics are too slow for all pairs of many points; the rest are placed after.
         few, shares = active.stand_ins(MOST_STORED if len(pulling) <= MOST_STORED else _ANCHORS)
         problem, solved, most_anchors = problem.exact(), pulling[few], _EXACT_ANCHORS

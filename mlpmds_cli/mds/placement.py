@@ -36,10 +36,10 @@ class Placer:
     """Measures and relieves the strain between some points of a space and fixed anchors."""
 
     def __init__(self, space: Space, indices: Ints, anchors: Ints, objective: int) -> None:
-        self._objective, self._blur = objective, blur_of(space, np.float32)
-        self._true = np.empty((len(indices), len(anchors)), np.float32)
+        self._objective, self._blur = objective, blur_of(space, space.precision)
+        self._true: Floats = np.empty((len(indices), len(anchors)), space.precision)
         for rows in row_blocks(*self._true.shape):
-            self._true[rows] = space.distances(indices[rows], anchors, np.float32)
+            self._true[rows] = space.distances(indices[rows], anchors, space.precision)
 
     def nearest(self) -> Ints:
         """Each point's nearest anchor."""
@@ -49,7 +49,7 @@ class Placer:
         """The strain on the points at `positions` from the anchors at `anchored`."""
         dim, count = positions.shape
         positions, anchored, shares = (
-            np.ascontiguousarray(array, np.float32) for array in (positions, anchored, shares)
+            np.ascontiguousarray(array, self._true.dtype) for array in (positions, anchored, shares)
         )
         strain = Strain(np.empty(count), np.empty((dim, count)), np.empty((count, dim, dim)))
         bends = np.empty(count)

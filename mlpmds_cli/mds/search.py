@@ -12,9 +12,9 @@ from mlpmds_cli.mds.orientation import earth_frame
 from mlpmds_cli.mds.placement import Placer, Strain
 from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.mds.solvers import Layout, solve_lbfgs, solve_smacof
-from mlpmds_cli.mds.space import ExactPoints, Points, Space, formula_error
+from mlpmds_cli.mds.space import ExactPoints, Points, Space, blur_of, formula_error
 from mlpmds_cli.mds.starts import azimuthal_starts, closest_azimuthal, general_starts
-from mlpmds_cli.mds.stress import Advance, Stress, for_all_pairs, ignore, precision, stress_of
+from mlpmds_cli.mds.stress import MOST_DOUBLE, Advance, Stress, for_all_pairs, ignore, stress_of
 from mlpmds_cli.sampling.cells import partition, representatives
 from mlpmds_cli.settings import OBJECTIVES, MdsSettings
 from mlpmds_cli.threads import ordered_map
@@ -25,6 +25,8 @@ _COARSEST = 200
 # One anchor for this many points makes placing them cost about one pass over all pairs.
 _POINTS_AN_ANCHOR = 40
 _PLACED_AT_ONCE = 2**19
+# A share of a distance.
+_UNNOTICED = 2e-5
 
 
 @dataclass(frozen=True)
@@ -55,20 +57,25 @@ class Problem:
         """The same places, with exact geodesics."""
         return replace(self, space=ExactPoints(**vars(self.space)))
 
-    def needs_exact(self, positions: Floats) -> bool:
-        """Whether the geodesic formula's error would show beside that of a layout of the items.
+    def needs_exact(self, positions: Floats, objective: int = pairs.STRESS) -> bool:
+        """Whether the error of the quick distances would show beside that of a layout.
 
-        That is so for small clusters far apart, most of all near each other's antipodes.
+        The formula's does for small clusters far apart, most of all near each other's antipodes.
+        Rounding does under a relative objective, for a site with places far from it.
         """
         space = self.space
         if not isinstance(space, Points) or space.metric != pairs.GEODESIC:
             return False
         few, shares = self.stand_ins(_COARSEST)
-        true = space.distances(few, few, np.float64)
+        true, blur = space.distances(few, few, np.float64), blur_of(space, np.float64)
         on_map = np.sqrt(squared_lengths(positions[:, few, None] - positions[:, None, few]))
-        errors = formula_error(true), on_map - true
-        of_formula, of_layout = (shares @ error**2 @ shares for error in errors)
-        return bool(of_formula > 1e-3 * of_layout)
+        rounding = blur_of(space, np.float32) * (objective != pairs.STRESS)
+        quick = true + formula_error(true) + rounding * (rounding > _UNNOTICED * true)
+        of_quick, of_layout = (
+            shares @ pairs.misfit(objective, lengths, true, blur)[0] ** 2 @ shares
+            for lengths in (quick, on_map)
+        )
+        return bool(of_quick > 1e-3 * of_layout)
 
     def unmirrored(self, positions: Floats) -> Floats:
         """A layout whose axes may point any way, turned to show places as seen from above."""
@@ -102,7 +109,7 @@ class Search:
     def solve(self, problem: Problem) -> tuple[Layout, Floats | None]:
         """The layout of items with positive shares, and the eigenvalues if it is classical."""
         if self.settings.solver != "classical":
-            tolerance = 1e-9 if precision(len(problem.shares)) is np.float64 else 1e-5
+            tolerance = 1e-9 if len(problem.shares) <= MOST_DOUBLE else 1e-5
             return self._minimize(problem, tolerance), None
         positions, eigenvalues = classical_layout(
             for_all_pairs(problem.space), problem.shares, self.settings.dim, self.jobs

@@ -1,7 +1,7 @@
 """The things that MDS places, with the true distances between them."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -25,6 +25,10 @@ class Space(Protocol):
     @property
     def extent(self) -> float: ...
 
+    @property
+    def precision(self) -> type:
+        """The float type that will do for work on many pairs."""
+
     def __len__(self) -> int: ...
 
     def take(self, indices: Ints) -> Self: ...
@@ -40,6 +44,7 @@ class Points:
     vectors: Floats
     centre: Floats
     unit: float
+    precision: ClassVar[type] = np.float32
 
     @classmethod
     def on_earth(cls, coordinates: Floats, metric: str) -> "Points":
@@ -67,7 +72,7 @@ class Points:
     def __len__(self) -> int:
         return self.vectors.shape[1]
 
-    def take(self, indices: Ints) -> "Points":
+    def take(self, indices: Ints) -> Self:
         return replace(self, vectors=self.vectors[:, indices])
 
     def distances(self, rows: slice | Ints, columns: slice | Ints, dtype: type) -> Floats:
@@ -99,7 +104,9 @@ class _CompiledPoints(Points):
 
 
 class ExactPoints(Points):
-    """Places whose long geodesics come from PROJ, at fifty times the cost of the formula."""
+    """Places in double precision, whose long geodesics come from PROJ: fifty times the work."""
+
+    precision = np.float64
 
     def compiled(self) -> "Points":
         return self
@@ -135,6 +142,7 @@ class Matrix:
     values: Floats
     unit: float
     extent = 1.0
+    precision = np.float32
 
     @classmethod
     def of(cls, values: Floats) -> "Matrix":

@@ -4,7 +4,14 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats, squared_lengths
 from mlpmds_cli.earth.azimuthal import Azimuthal
-from mlpmds_cli.earth.coordinates import from_normals, local_axes, midpoint, normals, spiral, weighted_centre
+from mlpmds_cli.earth.coordinates import (
+    from_normals,
+    local_axes,
+    midpoint,
+    normals,
+    spiral,
+    weighted_centre,
+)
 from mlpmds_cli.mds.classical import classical_mds
 from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.mds.space import Space

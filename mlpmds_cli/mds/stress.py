@@ -20,7 +20,7 @@ Advance = Callable[[int], None]
 # Up to here NumPy finishes before numba has loaded, and the distances take at most 32 MB.
 MOST_STORED = 4000
 # Up to here double precision costs no time that anyone would notice.
-_MOST_DOUBLE = 600
+MOST_DOUBLE = 600
 _STRIP_ROWS = 256
 
 
@@ -42,18 +42,13 @@ def for_all_pairs(space: Space) -> Space:
     return space.compiled() if isinstance(space, Points) and len(space) > MOST_STORED else space
 
 
-def precision(count: int) -> type:
-    """The float type for work on all pairs of `count` points."""
-    return np.float64 if count <= _MOST_DOUBLE else np.float32
-
-
 class StoredStress:
     """Keeps the upper triangle of the distances, in blocks."""
 
     def __init__(
         self, space: Space, shares: Floats, objective: int, dtype: type | None = None
     ) -> None:
-        self._dtype = dtype or precision(len(space))
+        self._dtype = dtype or (np.float64 if len(space) <= MOST_DOUBLE else space.precision)
         self._shares: Floats = shares.astype(self._dtype)
         self._objective = objective
         self._blur = blur_of(space, self._dtype)

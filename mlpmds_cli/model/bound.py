@@ -1,4 +1,4 @@
-"""The bound on a map's least scale: 0.6 at the rows that it is learned on, and no fold elsewhere."""
+"""The bound on a map's least scale: 0.6 at the rows it is learned on, and no fold elsewhere."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -30,7 +30,9 @@ class Survey(NamedTuple):
 
     def joined(self, other: "Survey") -> "Survey":
         probes = Probes.joined(self.probes, other.probes)
-        return Survey(probes, *map(np.append, self[1:], other[1:]))
+        return Survey(
+            probes, np.append(self.bounds, other.bounds), np.append(self.inside, other.inside)
+        )
 
     def take(self, some: Ints) -> "Survey":
         return Survey(self.probes[some], self.bounds[some], self.inside[some])

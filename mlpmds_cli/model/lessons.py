@@ -9,7 +9,6 @@ from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.mds import pairs
 from mlpmds_cli.mds.placement import Placer, Strain
 from mlpmds_cli.mds.search import Problem
-from mlpmds_cli.mds.space import blur_of
 from mlpmds_cli.model.domain import Region
 from mlpmds_cli.model.marquardt import Targets
 from mlpmds_cli.model.objective import Objective
@@ -22,6 +21,7 @@ _SUPPORT = 300
 _EVEN_SHARE = 0.03
 # A fit may stop once its misses add this share to the objective: half as much to the RMS error.
 _ENOUGH = 7e-4
+_FIRMEST = 1e5
 # Nobody notices distances that are out by this share.
 _NEGLIGIBLE = 1.5e-6
 
@@ -51,15 +51,18 @@ class Lessons:
         self.shares = np.pad(weights / weights.sum(), (0, support.shape[1]))
         self._problem = Problem.of(coordinates, self.shares, base.metric, not base.features)
         known = self._problem.take(np.arange(len(weights)))
-        if known.needs_exact(positions / known.space.unit):
-            self._problem = self._problem.exact()
         self._objective, self._unit = OBJECTIVES.index(mds.objective), self._problem.space.unit
+        if known.needs_exact(positions / self._unit, self._objective):
+            self._problem = self._problem.exact()
         plane = base.chart.forward(coordinates)
         self._base = base.linear @ plane + base.offset
         positions, strain = self._with_support(positions)
         corrections = positions - self._base
 
         width = max(float(np.ptp(positions[:, : len(weights)], axis=1).max()), base.domain.margin)
+        # Under a relative objective a site's points hold each other very firmly, but not the site.
+        firmness = np.trace(strain.stiffness.T)
+        strain.stiffness[:] *= np.minimum(_FIRMEST * firmness.min() / firmness, 1)[:, None, None]
         firmness = np.trace(strain.stiffness.T) / self._unit**2
         self.negligible = self._loss_of_scale_error(_NEGLIGIBLE, width)
         loss = max(float(strain.losses @ self.shares), self.negligible)

@@ -72,7 +72,9 @@ class Targets:
 
     def fit(self, network: Network, steps: int) -> Network:
         """The network after at most so many steps towards the targets."""
-        return Descent(self.ridge, 1e-5, self.with_best_outputs).run(network, [self], steps, self.enough)
+        return Descent(self.ridge, 1e-5, self.with_best_outputs).run(
+            network, [self], steps, self.enough
+        )
 
 
 @dataclass
@@ -134,7 +136,9 @@ def _step(normal: Floats, gradient: Floats, jacobian: Floats, residuals: Floats)
     """The x that minimises x.H.x + 2 g.x + |max(0, r + A x)|², by Newton's method."""
 
     def value(x: Floats) -> float:
-        return x @ (normal @ x + 2 * gradient) + np.sum(np.maximum(residuals + x @ jacobian, 0) ** 2)
+        return x @ (normal @ x + 2 * gradient) + np.sum(
+            np.maximum(residuals + x @ jacobian, 0) ** 2
+        )
 
     step = np.zeros(len(gradient))
     for _ in range(_ACTIVE_SETS):

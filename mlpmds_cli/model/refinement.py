@@ -96,9 +96,7 @@ def refine(
     return min(sound or [judge(starts[-1])], key=lambda candidate: candidate.score)
 
 
-def _descend(
-    network: Network, judge: _Judge, bound: ScaleBound, ridge: float
-) -> list[Candidate]:
+def _descend(network: Network, judge: _Judge, bound: ScaleBound, ridge: float) -> list[Candidate]:
     """The networks that keep the bound, of all that are met on the way down."""
     mu, sound, scores = 2 * judge.budget, [], [np.inf]
     whole, last_layer = Descent(ridge), Descent(ridge, 1e-12, outputs_only=True)

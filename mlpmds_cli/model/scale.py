@@ -50,7 +50,9 @@ class Probes:
         """For the true scale, at (2, n) degrees."""
         chart, _ = model.require_earth_map("Local scale")
         probes, inner = cls.on_chart(model, chart.forward(coordinates)), chart.jacobian(coordinates)
-        stencils, base = (np.einsum("kbn,bcn->kcn", a, inner) for a in (probes.stencils, probes.base))
+        stencils, base = (
+            np.einsum("kbn,bcn->kcn", a, inner) for a in (probes.stencils, probes.base)
+        )
         return cls(probes.corners, stencils, base)
 
     @classmethod
@@ -85,10 +87,10 @@ class Probes:
         """(weights, r n): the derivative of r residuals a probe, from (r, 4, n) in `parts`."""
         by_entry = np.einsum("rpn,pe->ren", slopes, _PARTS).reshape(len(slopes), 2, 2, -1)
         seeds = np.einsum("rabn,kbn->kran", by_entry, self.stencils)
-        return sum(
-            network.weight_jacobian(network.signals(corner), some)
-            for corner, some in zip(self.corners, seeds, strict=True)
-        ).reshape(network.size, -1)
+        first, second, third = map(
+            network.weight_jacobian, map(network.signals, self.corners), seeds
+        )
+        return (first + second + third).reshape(network.size, -1)
 
 
 def _directions(vectors: Floats) -> Floats:

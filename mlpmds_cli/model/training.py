@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints
-from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.mds.search import Problem
@@ -103,7 +102,11 @@ def train(
     if mds.solver == "classical" and ScaleBound(base, sample).margins(network).min() >= 0:
         return Trained(upright(replace(base, network=network), sample))
     best = refine(base, network, lessons, sample, random)
-    return Trained(upright(replace(base, network=best.network), sample), best.score, best.excess < 1 and (best.true_enough or lessons.loss > lessons.negligible))
+    return Trained(
+        upright(replace(base, network=best.network), sample),
+        best.score,
+        best.excess < 1 and (best.true_enough or lessons.loss > lessons.negligible),
+    )
 
 
 def _ready_to_refine(
@@ -114,7 +117,7 @@ def _ready_to_refine(
     if squeezed_share(base, network, lessons) > 0:
         return cost < 5 * targets.enough or cost > 0.6 * before
     of_sample = replace(targets, roots=targets.roots * (lessons.shares > 0))
-    return cost > 0.7 * before and of_sample.cost(network) < targets.enough
+    return cost > (0.7 if of_sample.cost(network) < targets.enough else 0.95) * before
 
 
 def _stand_ins(sample: Sample, metric: str, on_earth: bool, size: int) -> tuple[Ints, Floats]:

@@ -47,21 +47,31 @@ def estimate_error(model: Model, evidence: Sample) -> Estimate:
     strata = _STRATA
     if problem.needs_exact(positions):
         problem, strata = problem.exact(), _EXACT_STRATA
-    few, shares = _stratified(space.vectors, problem.shares, strata)
-    stress = StoredStress(problem.space.take(few), shares, pairs.STRESS, np.float64)
-    rmse = float(np.sqrt(stress(positions[:, few])[0])) * space.unit
+    cells = partition(space.vectors, problem.shares, strata)
+    rmse = float(np.sqrt(_mean_square(problem, positions, cells))) * space.unit
     scales = _extreme_scales(model, coordinates) if model.is_earth_map else None
     return Estimate(rmse, *_neighbours(space, problem.shares, positions), scales)
 
 
-def _stratified(vectors: Floats, shares: Floats, size: int) -> tuple[Ints, Floats]:
-    """One point of each of `size` cells, drawn by weight, and the cell's share.
+def _mean_square(problem: Problem, positions: Floats, cells: Ints) -> float:
+    """The mean squared error of all pairs, from points that are drawn by weight in each cell.
 
-    The point nearest a cell's mean would not do: in many dimensions it is placed better than most.
+    One stands for its cell in the pairs with other cells. The point nearest the cell's mean would
+    not do: in many dimensions it is placed better than most. Two more stand for the pairs within.
     """
-    cells = partition(vectors, shares, size)
-    order = np.lexsort((np.random.default_rng(0).exponential(1 / shares), cells))
-    return order[np.flatnonzero(np.diff(cells[order], prepend=-1))], sum_by(cells, shares)
+    random, space = np.random.default_rng(0), problem.space
+    assert isinstance(space, Points)
+    shares, starts = sum_by(cells, problem.shares), np.cumsum(np.bincount(cells))
+    drawn, first, second = (
+        np.lexsort((random.exponential(1 / problem.shares), cells))[np.append(0, starts[:-1])]
+        for _ in range(3)
+    )
+    between, _ = StoredStress(space.take(drawn), shares, pairs.STRESS, np.float64)(
+        positions[:, drawn]
+    )
+    on_map = np.linalg.norm(positions[:, first] - positions[:, second], axis=0)
+    within = on_map - space.between(space.vectors[:, first], space.vectors[:, second])
+    return between + float(shares**2 @ within**2)
 
 
 def _neighbours(space: Points, shares: Floats, positions: Floats) -> tuple[float, float]:

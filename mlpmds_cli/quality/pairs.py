@@ -39,16 +39,22 @@ class Pairs(NamedTuple):
 def row_errors(
     space: Space, positions: Floats, rows: Lottery, random: np.random.Generator
 ) -> Floats:
-    """For every row, a rough sum of the squared errors of its distances to a few drawn rows."""
-    errors, anchors = np.empty(positions.shape[1]), rows.draw(_ANCHORS, random)
+    """For every row, a rough sum of the squared errors of its distances to a few drawn rows.
+
+    Stray rows can be true to all of those and far out to each other, so their squared distances
+    count too, for a third of the whole.
+    """
+    (errors, squares), anchors = np.empty((2, positions.shape[1])), rows.draw(_ANCHORS, random)
 
     def check(block: slice) -> None:
         gaps = space.roughly(_to_anchors(space.points, anchors, block))
+        squares[block] = np.einsum("an,an->n", gaps, gaps)
         gaps -= _to_anchors(positions, anchors, block)
         errors[block] = np.einsum("an,an->n", gaps, gaps)
 
     list(ordered_map(check, blocks(len(errors), 1 << 13), space.jobs))
-    return errors
+    squares *= (errors @ rows.weights) / (2 * squares @ rows.weights or 1.0)
+    return errors + squares
 
 
 def choose_pairs(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files import atomic_output, check_outputs
 from mlpmds_cli.io.maps import MapFile, open_map
+from mlpmds_cli.io.paths import extension
 from mlpmds_cli.io.reports import Report, write_report
 from mlpmds_cli.io.writers import format_of
 from mlpmds_cli.plots.wording import as_text, methods_of, score_sections
@@ -75,7 +76,7 @@ def evaluate(
 
 
 def _is_page(output: str) -> bool:
-    return Path(output).suffix.lower() in (".html", ".htm")
+    return extension(output) in (".html", ".htm")
 
 
 def _compare_clouds(

@@ -16,6 +16,7 @@ from mlpmds_cli.io.clouds import CLOUD_AXES, match_projections, projection_table
 from mlpmds_cli.io.columns import text_column, to_arrow, to_numpy, to_table
 from mlpmds_cli.io.files import PathLike, all_or_none, check_outputs, input_name
 from mlpmds_cli.io.named import id_column
+from mlpmds_cli.io.paths import extension
 from mlpmds_cli.io.ply import write_ply
 from mlpmds_cli.io.tables import write_table
 from mlpmds_cli.io.views import Distances, Keypoints, read_views
@@ -47,7 +48,7 @@ def mpse(
 ) -> dict[str, Any]:
     """Embed the views and write the cloud. `projections` is a file or a standard set's name."""
     settings = settings or MpseSettings()
-    as_ply = table_format is None and str(output).lower().endswith(".ply")
+    as_ply = table_format is None and extension(output) == ".ply"
     _check_outputs(output, as_ply, table_format, save_projections, settings)
     check_outputs([output, save_projections], [*views, projection_file(projections)])
     data = read_views(views, settings.view_dim, encoding)

@@ -16,6 +16,7 @@ from mlpmds_cli.io.colours import as_categories, as_dates, as_numbers
 from mlpmds_cli.io.files import atomic_output, check_outputs
 from mlpmds_cli.io.maps import MapFile, MapTable, open_map
 from mlpmds_cli.io.names import find_column
+from mlpmds_cli.io.paths import extension
 from mlpmds_cli.io.samples import WEIGHT
 from mlpmds_cli.quality.unit import could_be_metres
 from mlpmds_cli.settings import ReadOptions
@@ -46,7 +47,7 @@ def plot(
     path: str, output: str, image_format: str | None, read: ReadOptions, settings: PlotSettings
 ) -> dict[str, Any]:
     """Draw an artifact into a PNG, SVG or PDF file, and say what was drawn."""
-    image_format = image_format or ("png" if output == "-" else Path(output).suffix[1:].lower())
+    image_format = image_format or ("png" if output == "-" else extension(output)[1:])
     if image_format not in IMAGE_FORMATS:
         raise MlpmdsError(f"{output} must end in .png, .svg or .pdf; or give --format")
     check_outputs([output], [path, settings.model_path])

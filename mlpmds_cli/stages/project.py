@@ -8,7 +8,7 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files import check_outputs
 from mlpmds_cli.io.geoparquet import LOCAL_METRES, projjson
 from mlpmds_cli.io.listing import find_inputs, is_folder
-from mlpmds_cli.io.paths import PathLike, input_name, is_pipe, without_query
+from mlpmds_cli.io.paths import PathLike, extension, input_name, is_pipe, without_query
 from mlpmds_cli.io.points import PointSource
 from mlpmds_cli.io.writers import output_format
 from mlpmds_cli.model.projection import Model
@@ -114,7 +114,7 @@ def _wants_folder(points: list[PathLike], output: PathLike) -> bool:
         return False
     if without_query(output).endswith("/") or is_folder(output):
         return True
-    return not Path(without_query(output)).suffix and any(map(is_folder, points))
+    return not extension(output) and any(map(is_folder, points))
 
 
 def _summary(totals: Totals, model: Model, output: PathLike) -> dict[str, Any]:
@@ -122,6 +122,7 @@ def _summary(totals: Totals, model: Model, output: PathLike) -> dict[str, Any]:
         "output": str(output),
         "model": model.digest,
         **totals.counts.as_dict(),
+        **totals.changed.as_dict(),
         "rows_outside": totals.outside,
         "share_outside": totals.outside / max(totals.placed, 1),
         "description": totals.counts.describe(),

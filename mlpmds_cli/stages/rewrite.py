@@ -13,6 +13,7 @@ from mlpmds_cli.io.files import PathLike, scratch_folder
 from mlpmds_cli.io.flat import ChangedCells
 from mlpmds_cli.io.geoparquet import with_true_version
 from mlpmds_cli.io.pandas_record import with_true_dtypes
+from mlpmds_cli.io.paths import join
 from mlpmds_cli.io.points import Loader, Part, PointSource, RowCounts
 from mlpmds_cli.io.readers import ParquetReader
 from mlpmds_cli.io.splice import Annotations, Stored, is_safe_to_copy, read_annotations
@@ -169,7 +170,7 @@ def _write_on_cluster(
 
     parts = source.shared_parts()
     with scratch_folder(output) as folder:
-        tasks = [(part, f"{folder}/{index}") for index, part in enumerate(parts)]
+        tasks = [(part, join(folder, str(index))) for index, part in enumerate(parts)]
         results = cluster_map(plan.write_part, tasks, scheduler)
         for (_, path), totals in zip(tasks, results, strict=True):
             writer.append_file(path)
