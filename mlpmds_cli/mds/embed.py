@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.earth.coordinates import canonical
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds import pairs
@@ -42,6 +43,7 @@ def embed_points(
     seed: int = 0,
     jobs: int | None = None,
     advance: Advance = ignore,
+    start: Azimuthal | None = None,
 ) -> Embedding:
     """Lay out (P, n) places or feature vectors. Equal points get equal positions."""
     if on_earth:
@@ -51,7 +53,7 @@ def embed_points(
     twins = twins.ravel()  # NumPy 2.0.0 gives it two axes
     shares = np.bincount(twins, weights) / weights.sum()
     problem = Problem.of(distinct, shares, settings.metric, on_earth)
-    return _embed(problem, twins, weights, Search(settings, seed, jobs, advance))
+    return _embed(problem, twins, weights, Search(settings, seed, jobs, advance, start))
 
 
 def embed_matrix(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints, squared_lengths, sum_by
+from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.mds import pairs
 from mlpmds_cli.mds.classical import classical_layout
 from mlpmds_cli.mds.orientation import earth_frame
@@ -94,17 +95,25 @@ class Problem:
         return representatives(vectors, self.shares, cells), sum_by(cells, self.shares)
 
 
+@dataclass(frozen=True)
 class Search:
-    """Solves problems under one set of settings, and tells `advance` of the pairs that it does."""
+    """Solves problems under one set of settings, and tells `advance` of the pairs that it does.
 
-    def __init__(
-        self, settings: MdsSettings, seed: int, jobs: int | None, advance: Advance = ignore
-    ) -> None:
-        self.settings, self.seed, self.jobs, self._advance = settings, seed, jobs, advance
-        self.objective = OBJECTIVES.index(settings.objective)
+    With a `start`, it finds the minimum nearest to that map of places, and tries no other.
+    """
+
+    settings: MdsSettings
+    seed: int
+    jobs: int | None
+    advance: Advance = ignore
+    start: Azimuthal | None = None
+
+    @property
+    def objective(self) -> int:
+        return OBJECTIVES.index(self.settings.objective)
 
     def stress(self, problem: Problem) -> Stress:
-        return stress_of(problem.space, problem.shares, self.objective, self.jobs, self._advance)
+        return stress_of(problem.space, problem.shares, self.objective, self.jobs, self.advance)
 
     def solve(self, problem: Problem) -> tuple[Layout, Floats | None]:
         """The layout of items with positive shares, and the eigenvalues if it is classical."""
@@ -165,6 +174,8 @@ class Search:
 
     def _starts(self, problem: Problem, stress: Stress) -> list[Floats]:
         space, shares, dim = problem.space, problem.shares, self.settings.dim
+        if self.start is not None and problem.places is not None:
+            return [self.start.forward(problem.places) / space.unit]
         starts = []
         if problem.places is not None and dim == 2:
             starts += azimuthal_starts(problem.places, shares, space.unit, stress)

@@ -73,8 +73,14 @@ def _widened(
     """With more hidden units, chosen one by one for how much of the miss each explains."""
     signals = network.signals(targets.inputs)
     importance = np.sqrt(np.sum(targets.roots**2, axis=(0, 1)))
-    misses = (signals[-1] - targets.outputs) * importance
-    candidates = _candidates(signals[0][:-1], misses, max(_CANDIDATES, 2 * units), random)
+    gaps = signals[-1] - targets.outputs
+    misses, least_reach = (
+        gaps * importance,
+        np.linalg.norm(gaps, axis=0) * targets.gentleness / network.scale,
+    )
+    candidates = _candidates(
+        signals[0][:-1], misses, least_reach, max(_CANDIDATES, 2 * units), random
+    )
     pool = replace(network, layers=(candidates, np.zeros((1, len(candidates) + 1))))
     shapes = pool.signals(targets.inputs)[1][:-1] * importance
     least = 1e-9 * np.sum(shapes**2, axis=1) + 1e-300
@@ -92,10 +98,13 @@ def _widened(
     return targets.with_best_outputs(replace(network, layers=(first, last)))
 
 
-def _candidates(points: Floats, misses: Floats, count: int, random: np.random.Generator) -> Floats:
+def _candidates(
+    points: Floats, misses: Floats, least_reach: Floats, count: int, random: np.random.Generator
+) -> Floats:
     """(count, P + 1) units, each turning on near one of (P, n) points over the way to another."""
     chances = np.linalg.norm(misses, axis=0) + 1e-300
-    centres = points[:, random.choice(len(chances), count, p=chances / chances.sum())]
+    chosen = random.choice(len(chances), count, p=chances / chances.sum())
+    centres = points[:, chosen]
     gaps = points[:, None, :: 1 + len(chances) // 400] - centres[:, :, None]
     lengths = np.linalg.norm(gaps, axis=0)
     ranks = np.ceil(10 ** random.uniform(-1.7, 0, count) * (lengths.shape[1] - 1)).astype(int)
@@ -103,6 +112,7 @@ def _candidates(points: Floats, misses: Floats, count: int, random: np.random.Ge
     reach = np.where(lengths[partners] > 1e-6, lengths[partners], 1.0)
     directions = random.normal(size=centres.shape) * 2 / np.sqrt(len(points))
     directions += gaps[:, *partners] / reach
+    reach = np.maximum(reach, least_reach[chosen] * 10 ** random.uniform(0, 0.7, count))
     slopes = directions / (np.linalg.norm(directions, axis=0) * reach)
     biases = random.normal(0, 0.5, count) - np.sum(slopes * centres, axis=0)
     return np.vstack([slopes, biases]).T

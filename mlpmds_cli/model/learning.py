@@ -12,7 +12,7 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.orientation import frame_chart
 from mlpmds_cli.model.domain import Region
 from mlpmds_cli.model.projection import Model
-from mlpmds_cli.model.training import base_models, train
+from mlpmds_cli.model.training import train_best
 from mlpmds_cli.sampling.sample import Sample
 from mlpmds_cli.settings import MdsSettings, TrainSettings
 
@@ -50,12 +50,7 @@ def learn(
     held_out, shown = map(np.sort, np.split(order, [round(settings.holdout * len(order))]))
     if not sample.weights[shown].any():
         raise MlpmdsError(f"--holdout {settings.holdout:g} leaves no point to learn from")
-    taught, tried = Sample(*(array[..., shown] for array in sample)), []
-    for base in base_models(sample, positions, str(mds.metric), features, altitude):
-        tried.append(train(base, taught, positions[:, shown], mds, settings, seed))
-        if tried[-1].settled:
-            break
-    model = min(tried, key=lambda trained: trained.score).model
+    model = train_best(sample, shown, positions, mds, settings, seed, features, altitude)
     recorded = {"mds": asdict(mds), "train": asdict(settings)}
     return replace(model, settings=recorded, facts=describe(model, sample)), held_out
 

@@ -65,7 +65,11 @@ class Lessons:
         strain.stiffness[:] *= np.minimum(_FIRMEST * firmness.min() / firmness, 1)[:, None, None]
         firmness = np.trace(strain.stiffness.T) / self._unit**2
         self.negligible = self._loss_of_scale_error(_NEGLIGIBLE, width)
-        loss = max(float(strain.losses @ self.shares), self.negligible)
+        floor = float(strain.losses @ self.shares)
+        loss, enough = (
+            max(floor, self.negligible),
+            max(_ENOUGH * floor, (self.negligible - floor) / 20),
+        )
         # A point that no flat map places well must not bend the map for those that it does.
         slack = strain.losses + firmness * np.sum((corrections / 2) ** 2, axis=0)
         self._weights = self.shares + _EVEN_SHARE / len(self.shares) * loss / (loss + slack)
@@ -74,8 +78,7 @@ class Lessons:
         ridge = _ENOUGH * loss / (1.2 * width) ** 2 + 1e-12 * float(np.sum(roots**2))
         inputs = base.network_inputs(plane, coordinates)
         outputs = corrections if base.inputs == "base" else positions
-        self.targets = Targets(inputs, outputs, roots, _ENOUGH * loss, ridge)
-        self.loss = loss
+        self.targets = Targets(inputs, outputs, roots, enough, ridge, float(base.inputs == "base"))
         self.support, self.embedded = support, positions[:, self.shares > 0]
 
     def objective(self) -> Objective:

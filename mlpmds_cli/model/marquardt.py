@@ -42,6 +42,8 @@ class Targets:
     """(P, n) inputs should give (dim, n) outputs; `roots`, (dim, dim, n), weigh each miss.
 
     A cost of `enough` is too small to work on. `ridge` is the price of a squared output weight.
+    A new unit is at least `gentleness` times as wide as the miss that it is for: a narrower one
+    would fold the map.
     """
 
     inputs: Floats
@@ -49,6 +51,7 @@ class Targets:
     roots: Floats
     enough: float
     ridge: float
+    gentleness: float
 
     def _weigh(self, misses: Floats) -> Floats:
         return np.einsum("abn,bn->an", self.roots, misses).ravel()
@@ -72,22 +75,25 @@ class Targets:
 
     def fit(self, network: Network, steps: int) -> Network:
         """The network after at most so many steps towards the targets."""
-        return Descent(self.ridge, 1e-5, self.with_best_outputs).run(
-            network, [self], steps, self.enough
-        )
+        descent = Descent(self.ridge, 1e-5, self._stepped, damp_outputs=False)
+        return descent.run(network, [self], steps, self.enough)
+
+    def _stepped(self, network: Network, step: Floats) -> Network:
+        return self.with_best_outputs(network.stepped(step))
 
 
 @dataclass
 class Descent:
     """Levenberg-Marquardt steps, (H + damping diag H) step = -g, that keep their damping.
 
-    Where the last layer can be solved for, `best_outputs` does that after each step. The outputs
-    are linear in that layer, so steps in it alone need almost no damping.
+    `stepped` takes a step, and may solve for the last layer after it. The outputs are linear in that
+    layer, so it needs no damping then, and steps in it alone need almost none.
     """
 
     ridge: float
     damping: float = 1e-3
-    best_outputs: Callable[[Network], Network] | None = None
+    stepped: Callable[[Network, Floats], Network] = Network.stepped
+    damp_outputs: bool = True
     outputs_only: bool = False
 
     def run(
@@ -105,11 +111,11 @@ class Descent:
             plain += bound.cost(candidate) if bound else 0
             return plain, plain + self.ridge * float(np.sum(candidate.layers[-1] ** 2))
 
-        (plain, cost), solve = costs(network), self.best_outputs
+        plain, cost = costs(network)
         for step in range(steps):
             if plain <= enough:
                 break
-            normal, gradient, scales = _damped_system(network, terms, self.ridge, solve is None)
+            normal, gradient, scales = _damped_system(network, terms, self.ridge, self.damp_outputs)
             free = slice(-network.layers[-1].size if self.outputs_only else 0, None)
             move, rise, tried = np.zeros(network.size), 30.0 if self.outputs_only else 5.0, None
             slopes, residuals = normal[:, :0], gradient[:0]
@@ -118,7 +124,7 @@ class Descent:
                     slopes, residuals = bound.linearised(network, tried)
                 damped = (normal + np.diag(self.damping * rise**trial * scales))[free, free]
                 move[free] = _step(damped, gradient[free], slopes[free], residuals)
-                tried = solve(network.stepped(move)) if solve else network.stepped(move)
+                tried = self.stepped(network, move)
                 if np.abs(tried.layers[0]).max() < _STEEPEST and (found := costs(tried))[1] < cost:
                     break
             else:

@@ -1,5 +1,6 @@
 """The MDS objective as a function of a network's weights."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -12,6 +13,7 @@ from mlpmds_cli.mds.stress import StoredStress
 from mlpmds_cli.model.network import Network
 
 _ANCHORS = 48
+_NUDGE, _RIDGE = 1e-5, 1e-6
 
 
 class Objective:
@@ -42,6 +44,20 @@ class Objective:
     def _loss_and_pulls(self, network: Network) -> tuple[float, Floats]:
         return self._stress((self._base + network(self._inputs)) / self._unit)
 
+    def stepped(self, network: Network, step: Floats) -> Network:
+        """The network after a step, with a last layer that puts the points where the step aimed.
+
+        A step is planned to first order. What it does beyond that can be kilometres, where small
+        clusters far apart need metres.
+        """
+        before = network(self._inputs)
+        aimed = before + (network.stepped(_NUDGE * step)(self._inputs) - before) / _NUDGE
+        after = network.stepped(step)
+        *_, hidden, outputs = after.signals(self._inputs)
+        normal = (hidden * self._shares) @ hidden.T + _RIDGE * np.eye(len(hidden))
+        change = np.linalg.solve(normal, (hidden * self._shares) @ (aimed - outputs).T).T
+        return replace(after, layers=(*after.layers[:-1], after.layers[-1] + change))
+
     def normal_equations(self, network: Network) -> tuple[Floats, Floats]:
         signals = network.signals(self._inputs)
         positions = (self._base + signals[-1]) / self._unit
@@ -62,4 +78,9 @@ class Objective:
             network.size, dim, -1
         )
         normal = half.reshape(network.size, -1) @ flat.T
+        # Turning the whole map costs nothing at first order, and a step that did would stretch it.
+        x, y = positions - (positions @ self._shares)[:, None]
+        turn = flat @ (np.array([-y, x]) * self._shares).ravel()
+        stiffness = np.sum((self._roots * slopes * self._true) ** 2)
+        normal += np.outer(turn, turn) * stiffness / ((x * x + y * y) @ self._shares + 1e-300) ** 2
         return normal + normal.T, flat @ (2 * self._shares * self._evaluate(network)[1]).ravel()

@@ -7,7 +7,8 @@ its budget, the little by which it may exceed the floor, and falls if it has use
 """
 
 import logging
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -37,39 +38,44 @@ _MOST_STEPS, _STUCK = 60, 100
 
 
 class Candidate(NamedTuple):
-    """A network, with its loss above the floor in budgets, and its scale error at each probe.
-
-    The lower `score` is the better map: it is the mean log scale error, and 3 for each budget that
-    the loss is over.
-    """
+    """A network with its loss, its scale error at each probe, and the mean log of those."""
 
     network: Network
-    excess: float
+    loss: float
     errors: Floats
-    score: float
+    log_error: float
 
     @property
     def true_enough(self) -> bool:
         return bool(np.mean(self.errors[:_PROBES_AT_ROWS] > 2 * _TRUE_ENOUGH) < 0.01)
 
-    @property
-    def ideal(self) -> bool:
-        """Whether no map would be noticeably better."""
-        return self.excess < 1 and self.true_enough
 
+class Goal(NamedTuple):
+    """The loss of the embedding, and how much more a map may have."""
 
-@dataclass(frozen=True)
-class _Judge:
-    objective: Objective
-    error: ScaleError
     floor: float
     budget: float
 
-    def __call__(self, network: Network) -> Candidate:
-        excess = (self.objective.cost(network) - self.floor) / self.budget
-        squares = self.error.squares(network)
-        score = 3 * max(excess - 1, 0) + self.error.weights @ np.log(squares + _TRUE_ENOUGH**2) / 2
-        return Candidate(network, excess, np.sqrt(squares), float(score))
+    def excess(self, candidate: Candidate) -> float:
+        """The loss above the floor, in budgets."""
+        return (candidate.loss - self.floor) / self.budget
+
+    def score(self, candidate: Candidate) -> float:
+        """Lower is better: the mean log scale error, and 3 for each budget that is overspent."""
+        return candidate.log_error + 3 * max(self.excess(candidate) - 1, 0)
+
+    def met_by(self, candidate: Candidate) -> bool:
+        """Whether it is within the budget, and true in scale if the budget is large enough."""
+        return self.excess(candidate) < 1 and (candidate.true_enough or self.budget < self.floor)
+
+    def far_from(self, candidate: Candidate) -> bool:
+        return candidate.loss > 1.5 * (self.floor + self.budget)
+
+
+def _judged(network: Network, objective: Objective, error: ScaleError) -> Candidate:
+    squares = error.squares(network)
+    log_error = float(error.weights @ np.log(squares + _TRUE_ENOUGH**2)) / 2
+    return Candidate(network, objective.cost(network), np.sqrt(squares), log_error)
 
 
 def squeezed_share(model: Model, network: Network, lessons: Lessons) -> float:
@@ -79,49 +85,57 @@ def squeezed_share(model: Model, network: Network, lessons: Lessons) -> float:
 
 
 def refine(
-    model: Model, network: Network, lessons: Lessons, sample: Sample, random: np.random.Generator
-) -> Candidate:
+    model: Model, network: Network, lessons: Lessons, sample: Sample, seed: int
+) -> tuple[Candidate, Goal]:
     """The best correction for `model`, from one that follows the sample's embedding."""
     objective, bound = lessons.objective(), ScaleBound(model, sample)
+    error = _scale_error(model, lessons, sample, np.random.default_rng(seed))
     floor = objective.loss(lessons.embedded)
     share = _SQUEEZED_BUDGET if squeezed_share(model, network, lessons) > _STRAYS else _BUDGET
-    budget = max(share * floor, lessons.negligible - floor)
-    judge = _Judge(objective, _scale_error(model, lessons, sample, random), floor, budget)
+    goal = Goal(floor, max(share * floor, lessons.negligible - floor))
     # A deep fold cannot be pushed out. The base has none, so start nearer to that.
     starts = [network.moved(share * np.eye(2)) for share in (1, 0.7, 0.5, 0.35, 0)]
     network = next((s for s in starts if bound.margins(s).min() > _DEEP_FOLD), starts[-1])
     violated = np.sum(bound.margins(network) < 0)
-    bound.weight = 10 * (objective.cost(network) + budget) / (10 + violated)
-    sound = _descend(network, judge, bound, lessons.targets.ridge)
-    return min(sound or [judge(starts[-1])], key=lambda candidate: candidate.score)
+    bound.weight = 10 * (objective.cost(network) + goal.budget) / (10 + violated)
+    sound = list(_descend(network, objective, error, bound, goal, lessons.targets.ridge))
+    return min(sound or [_judged(starts[-1], objective, error)], key=goal.score), goal
 
 
-def _descend(network: Network, judge: _Judge, bound: ScaleBound, ridge: float) -> list[Candidate]:
+def _descend(
+    network: Network,
+    objective: Objective,
+    error: ScaleError,
+    bound: ScaleBound,
+    goal: Goal,
+    ridge: float,
+) -> Iterator[Candidate]:
     """The networks that keep the bound, of all that are met on the way down."""
-    mu, sound, scores = 2 * judge.budget, [], [np.inf]
-    whole, last_layer = Descent(ridge), Descent(ridge, 1e-12, outputs_only=True)
+    whole = Descent(ridge, 1e-3, objective.stepped)
+    last_layer = Descent(ridge, 1e-12, outputs_only=True)
+    mu, scores = 2 * goal.budget, [np.inf]
     for step in range(_MOST_STEPS):
-        now, margin = judge(network), bound.margins(network).min()
-        log.debug("Refining: %.2f budgets, score %.3f, margin %.3f", now.excess, now.score, margin)
+        now, margin = _judged(network, objective, error), bound.margins(network).min()
+        excess, scores = goal.excess(now), [*scores[-2:], goal.score(now)]
+        log.debug("Refining: %.2f budgets, score %.3f, margin %.3f", excess, scores[-1], margin)
         if margin >= 0:
-            sound.append(now)
-            stalled = 0.05 + 0.01 * now.excess if now.excess > 0.6 else 0.015
-            if now.ideal or np.ptp([*scores[-2:], now.score]) < stalled:
-                break
+            yield now
+            stalled = 0 < np.ptp(scores) < (0.05 + 0.01 * excess if excess > 0.6 else 0.015)
+            if stalled or (excess < 1 and now.true_enough):
+                return
         elif step:
             bound.weight *= 2
         if min(whole.damping, last_layer.damping) > _STUCK:
-            break
-        scores.append(now.score)
+            return
         if step:
-            gain = np.sqrt(0.8 / np.clip(now.excess, 0.8 if now.true_enough else 0.2, 3.2))
-            mu = max(mu * gain, judge.budget / 8)
+            gain = np.sqrt(0.8 / np.clip(excess, 0.8 if now.true_enough else 0.2, 3.2))
+            mu = max(mu * gain, goal.budget / 8)
         tolerance = max(_TRUE_ENOUGH, float(np.sort(now.errors)[len(now.errors) // 3]))
-        error = replace(judge.error, weights=mu * judge.error.weights, tolerance=tolerance)
+        weighted = replace(error, weights=mu * error.weights, tolerance=tolerance)
         # Damping holds back the slopes at a small cluster, which cost little beside its place.
-        descent = last_layer if step % 2 and (step > 6 or whole.damping > 1e-2) else whole
-        network = descent.run(network, [judge.objective, error], 1, bound=bound)
-    return sound
+        slow = step > 6 or whole.damping > 1e-2 or excess < 0.1
+        descent = last_layer if step % 2 and slow else whole
+        network = descent.run(network, [objective, weighted], 1, bound=bound)
 
 
 def _scale_error(

@@ -9,7 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.earth.azimuthal import Azimuthal
+from mlpmds_cli.earth.coordinates import weighted_centre
 from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.mds.embed import embed_points
 from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.mds.search import Problem
 from mlpmds_cli.mds.starts import charts_for
@@ -22,7 +25,7 @@ from mlpmds_cli.model.lessons import Lessons
 from mlpmds_cli.model.network import Network
 from mlpmds_cli.model.principal import Principal
 from mlpmds_cli.model.projection import Model
-from mlpmds_cli.model.refinement import refine, squeezed_share
+from mlpmds_cli.model.refinement import Candidate, Goal, refine, squeezed_share
 from mlpmds_cli.sampling.sample import Sample
 from mlpmds_cli.settings import MdsSettings, TrainSettings
 
@@ -32,14 +35,51 @@ _MOST_LESSONS = 3000
 
 
 class Trained(NamedTuple):
-    """A model, and how good a map it is: the lower its `score`, the better.
-
-    If it is `settled`, another base is not worth trying.
-    """
+    """A model and, if it was refined, its network's figures and what they should have been."""
 
     model: Model
-    score: float = 0.0
-    settled: bool = True
+    refined: tuple[Candidate, Goal] | None = None
+
+
+def train_best(
+    sample: Sample,
+    shown: Ints,
+    positions: Floats,
+    mds: MdsSettings,
+    settings: TrainSettings,
+    seed: int,
+    features: tuple[str, ...],
+    altitude: str | None,
+) -> Model:
+    """The best model of an embedded sample, of which the network sees only the `shown` points."""
+    taught, tried = Sample(*(array[..., shown] for array in sample)), []
+
+    def attempts(layout: Floats) -> Iterator[Trained]:
+        for base in base_models(sample, layout, str(mds.metric), features, altitude):
+            yield train(base, taught, layout[:, shown], mds, settings, seed)
+
+    for layout in _layouts(sample, positions, mds, seed):
+        for model, refined in attempts(layout):
+            if refined is None:
+                return model
+            tried.append((model, *refined))
+            if refined[1].met_by(refined[0]):
+                break
+        goal = tried[0][2]
+        model, best, _ = min(tried, key=lambda attempt: goal.score(attempt[1]))
+        if not goal.far_from(best):
+            break
+    return model
+
+
+def _layouts(sample: Sample, positions: Floats, mds: MdsSettings, seed: int) -> Iterator[Floats]:
+    """The embedding, and then the minimum nearest to the azimuthal map at the centre.
+
+    The lowest minimum may have clusters in an order that no map without a fold can give them.
+    """
+    yield positions
+    centre = Azimuthal(*weighted_centre(sample.coordinates, sample.weights))
+    yield embed_points(sample.coordinates, sample.weights, mds, seed=seed, start=centre).positions
 
 
 def base_models(
@@ -101,12 +141,8 @@ def train(
     # A classical layout is no minimum of the objective, which would pull the map away from it.
     if mds.solver == "classical" and ScaleBound(base, sample).margins(network).min() >= 0:
         return Trained(upright(replace(base, network=network), sample))
-    best = refine(base, network, lessons, sample, random)
-    return Trained(
-        upright(replace(base, network=best.network), sample),
-        best.score,
-        best.excess < 1 and (best.true_enough or lessons.loss > lessons.negligible),
-    )
+    best, goal = refine(base, network, lessons, sample, seed)
+    return Trained(upright(replace(base, network=best.network), sample), (best, goal))
 
 
 def _ready_to_refine(
