@@ -1,6 +1,6 @@
 """`lmds`, against the formulas of de Silva and Tenenbaum in plain NumPy."""
 
-import sys
+import os
 
 import numpy as np
 import pyarrow as pa
@@ -131,7 +131,7 @@ def test_a_second_run_and_a_saved_model_give_the_same_map(greece, mlpmds, tmp_pa
     folder, _ = greece
     mlpmds("lmds", *GREECE, "-o", tmp_path / "again.parquet", "--landmarks", 100, "--jobs", 1)
     command = "project", *GREECE, "--model", folder / "model.npz", "-o", tmp_path / "new.parquet"
-    done = mlpmds(*command, env={"PYTHONPROFILEIMPORTTIME": "1", "PYTHONPATH": ":".join(sys.path)})
+    done = mlpmds(*command, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert "numpy" in done.stderr
     assert "numba" not in done.stderr
     for name in "again.parquet", "new.parquet":

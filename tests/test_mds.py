@@ -134,7 +134,7 @@ def test_twins_stay_together(objective):
     for layout in by_place, by_matrix:
         assert np.isfinite(layout).all()
         assert (layout[:, 20:] == layout[:, [3]]).all()
-    assert not embed(EUROPE[:, [3] * 5], objective=objective).positions.any()
+    assert embed(EUROPE[:, [3] * 5], objective=objective).positions == pytest.approx(0, abs=1e-8)
 
 
 def test_a_weight_counts_as_that_many_rows_and_zero_as_none():

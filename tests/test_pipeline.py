@@ -1,6 +1,7 @@
 """The stages through the real command: chained, configured, aligned and inspected."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -46,7 +47,8 @@ def test_run_reports_its_true_error(mlpmds, tmp_path):
     done = mlpmds("run", PLACES, "--where", "country=GR", "-o", tmp_path / "m.parquet")
     error = rmse(positions(tmp_path / "m.parquet"), geodesics(places("GR")))
     assert error < 1.002 * 19.97
-    assert done.stdout.splitlines()[-1].startswith(f"Distance error: {error:.2f} m RMS overall")
+    printed = re.match(r"Distance error: (\S+) m RMS overall", done.stdout.splitlines()[-1])
+    assert float(printed[1]) == pytest.approx(error, rel=0.005)
 
 
 def test_run_reports_its_weighted_error(summary, tmp_path):

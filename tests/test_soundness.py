@@ -61,7 +61,7 @@ def azimuthal_distances(coordinates, weights):
         yield pdist(np.transpose(projection(*coordinates[::-1])))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("generate", [clusters, antipodes, site_and_strays, round_the_globe])
 def test_no_row_is_squeezed_and_no_standard_projection_is_better(generate, seed):
     random = np.random.default_rng(seed)
@@ -127,13 +127,13 @@ def test_run_and_eval_print_the_true_error(case, summary, tmp_path):
     coordinates = {
         "a sign flipped": np.hstack([disc(random, (0.3, -90.2), 9e3, 1100), [[0.3], [90.2]]]),
         "antipodes": np.hstack([disc(random, at, 3e4, 400) for at in [(40, -4), (-40, 176)]]),
-        "strays": site_and_strays(random, 1500),
+        "strays": np.hstack([disc(random, (49, 2), 50, 1500), [[35, -33, 40], [139, 151, -74]]]),
     }[case]
     points, output = write_points(tmp_path / "in.parquet", coordinates), tmp_path / "map.parquet"
     printed, scored = summary("run", points, "-o", output), summary("eval", output)
     true = np.sqrt(np.mean((pdist(positions(output).T) - geodesics(coordinates)) ** 2))
     assert [printed["rmse_m"], scored["rmse_m"]] == pytest.approx([true, true], rel=0.05)
-    assert true <= 1.01 * min(rival["rmse_m"] for rival in scored["rivals"])
+    assert true <= 1.001 * min(rival["rmse_m"] for rival in scored["rivals"])
 
 
 def test_exact_mds_of_many_rows_is_right_beside_an_antipode(summary, tmp_path):

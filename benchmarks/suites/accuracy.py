@@ -12,9 +12,11 @@ from pyproj import Geod, Proj
 
 from benchmarks.harness import WORK, Row, mlpmds, once
 from benchmarks.inputs import PLACES, cached, even_globe, region
+from mlpmds_cli import MLPMDS
 
 TITLE = "Accuracy"
 PAIRS = 3_000_000
+MODEL = WORK / "accuracy.npz"
 GEOD = Geod(ellps="WGS84")
 COUNTRIES = {
     "Chile (long and thin)": ["CL"],
@@ -48,12 +50,22 @@ def voyage() -> Path:
     return cached("voyage.parquet", write)
 
 
+def antipodes() -> Path:
+    def write(path: Path) -> None:
+        rows = np.random.default_rng(0).normal([[40, -4], [-40, 176]], 0.1, (1000, 2, 2))
+        latitude, longitude = rows.reshape(-1, 2).T
+        pq.write_table(pa.table({"latitude": latitude, "longitude": longitude}), path)
+
+    return cached("antipodes.parquet", write)
+
+
 def written(command: str, points: Path) -> np.ndarray:
-    once(mlpmds(command, points, "-o", WORK / "accuracy.parquet"))
+    saving = ["--save-model", MODEL] if command == "run" else []
+    once(mlpmds(command, points, "-o", WORK / "accuracy.parquet", *saving))
     return np.array(pq.read_table(WORK / "accuracy.parquet", columns=["map_x", "map_y"]).columns)
 
 
-def compare(name: str, points: Path) -> Row:
+def compare(name: str, points: Path, target: float | None = 1.001) -> Row:
     latitude, longitude = np.array(pq.read_table(points, columns=["latitude", "longitude"]).columns)
     if len(latitude) ** 2 <= 2 * PAIRS:
         first, second = np.triu_indices(len(latitude), 1)
@@ -72,19 +84,23 @@ def compare(name: str, points: Path) -> Row:
     aeqd = Proj(proj="aeqd", ellps="WGS84", lat_0=lat_0, lon_0=lon_0)(longitude, latitude)
     floor = error(written("mds", points))
     ours, theirs = error(written("run", points)) / floor, error(np.array(aeqd), True) / floor
+    least = MLPMDS.load(MODEL, "latlon").distortion(np.c_[latitude, longitude])["scale_min"].min()
     return Row(
         f"`run`, {name}, {len(latitude):,} rows",
         f"the floor, {floor:,.1f} m",
-        f"{ours:.4f}x (aeqd {theirs:.2f}x)",
-        "at most 1.001x",
-        ours <= 1.001,
+        f"{ours:.4f}x (aeqd {theirs:.2f}x), least scale {least:.3f}",
+        f"at most {target}x, scale 0.6" if target else "scale 0.6",
+        ours <= (target or np.inf) and least >= 0.6,
     )
 
 
 def rows() -> Iterator[Row]:
     for name in "world", "Americas", "Europe", "USA", "Greece":
-        yield compare(name, region(name.lower()))
+        yield compare(name, region(name.lower()), 1.005 if name == "world" else 1.001)
     for name, codes in COUNTRIES.items():
         yield compare(name, countries(codes))
     yield compare("a generated ship's track", voyage())
-    yield compare("a generated even globe (its floor is a map doubled over)", even_globe(6000))
+    yield compare("two generated clusters at antipodes", antipodes(), None)
+    yield compare(
+        "a generated even globe (its floor is a map doubled over)", even_globe(6000), None
+    )

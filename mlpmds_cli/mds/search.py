@@ -65,7 +65,7 @@ class Problem:
         Rounding does under a relative objective, for a site with places far from it.
         """
         space = self.space
-        if not isinstance(space, Points) or space.metric != pairs.GEODESIC:
+        if not isinstance(space, Points) or space.metric != pairs.GEODESIC or len(space) < 2:
             return False
         few, shares = self.stand_ins(_COARSEST)
         true, blur = space.distances(few, few, np.float64), blur_of(space, np.float64)

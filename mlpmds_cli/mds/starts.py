@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, squared_lengths
+from mlpmds_cli.arrays import Bools, Floats, squared_lengths
 from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.earth.coordinates import (
     from_normals,
@@ -21,6 +21,7 @@ _CENTRES_SCORED = 60
 _CENTRES_TRIED = 5
 _RANDOM_STARTS = 4
 _NEAR_THE_TEAR = np.radians(140)
+_STRAYS = 0.02
 
 
 def azimuthal_starts(
@@ -60,10 +61,14 @@ def closest_azimuthal(
         return Azimuthal(*map(float, centre))
 
     def mismatch(candidate: Floats) -> float:
-        plane = Azimuthal(*candidate).forward(coordinates)
+        chart = Azimuthal(*candidate)
+        plane = chart.forward(coordinates)
         linear, offset = fit_rigid(plane, positions, shares)
         # The fourth power makes points on the wrong side of the tear count most.
-        return float(np.sum((linear @ plane + offset - positions) ** 2, axis=0) ** 2 @ shares)
+        misses = np.sum((linear @ plane + offset - positions) ** 2, axis=0) ** 2 @ shares
+        # The chart's stretch across its radii, angle / sin(angle), is for a network to undo too.
+        stretches = 1 / np.maximum(np.sinc(np.hypot(*plane) / (np.pi * chart.radius)), 1e-3)
+        return float(np.log(misses + 1e-300) / 4 + np.log(stretches) @ shares)
 
     centre = min([centre, *spiral(30).T], key=mismatch)
     turns = np.linspace(0, 2 * np.pi, 6, endpoint=False)
@@ -83,13 +88,17 @@ def charts_for(coordinates: Floats, shares: Floats, positions: Floats) -> list[A
     first = np.argmax(squared_lengths(positions - (positions @ shares)[:, None]))
     second = np.argmax(squared_lengths(positions - positions[:, [first]]))
     middle = Azimuthal(*midpoint(coordinates[:, first], coordinates[:, second]))
-    if _near_the_tear(middle, coordinates) or not _is_wide(coordinates, coordinates[:, first]):
+    if _near_the_tear(middle, coordinates).any() or not _is_wide(
+        coordinates, coordinates[:, first]
+    ):
         return [closest]
-    return [middle, closest] if _near_the_tear(closest, coordinates) > 1 else [closest, middle]
+    return (
+        [middle] if _near_the_tear(closest, coordinates) @ shares > _STRAYS else [closest, middle]
+    )
 
 
-def _near_the_tear(chart: Azimuthal, coordinates: Floats) -> int:
-    return int(np.sum(np.hypot(*chart.forward(coordinates)) > _NEAR_THE_TEAR * chart.radius))
+def _near_the_tear(chart: Azimuthal, coordinates: Floats) -> Bools:
+    return np.hypot(*chart.forward(coordinates)) > _NEAR_THE_TEAR * chart.radius
 
 
 def _is_wide(coordinates: Floats, centre: Floats) -> bool:

@@ -63,6 +63,11 @@ class ScaleBound:
         survey, margins = self._survey(network)
         return margins[survey.inside]
 
+    def tightest_point(self, network: Network) -> Floats:
+        """Where on the chart the least scale is furthest under its bound, or nearest to it."""
+        survey, margins = self._survey(network)
+        return survey.probes.corners[0][:, np.argmin(np.where(survey.inside, margins, np.inf))]
+
     def cost(self, network: Network) -> float:
         survey, margins = self._survey(network)
         return float(np.sum((self._roots(survey) * np.maximum(_CLEARANCE - margins, 0)) ** 2))

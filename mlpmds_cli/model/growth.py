@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 # A step's cost grows with the square of the weights. A layer stops growing at the first; past the
 # second a fit would take minutes.
 _QUICK_WEIGHTS, MOST_WEIGHTS = 500, 2000
-_FIRST_UNITS, _MORE_UNITS, _MOST_UNITS = 16, 8, 64
+_FIRST_UNITS, _MORE_UNITS, MOST_UNITS = 16, 8, 64
 _CANDIDATES = 160
 _STEPS_A_ROUND, _LAST_STEPS = 4, 40
 
@@ -37,7 +37,7 @@ def grow(
     `will_do` may end it early. It is given the network, its cost, and the cost before it last grew.
     """
     weights_a_unit = len(targets.inputs) + 1 + len(targets.outputs)
-    most = np.clip(_QUICK_WEIGHTS // weights_a_unit, _FIRST_UNITS, _MOST_UNITS)
+    most = np.clip(_QUICK_WEIGHTS // weights_a_unit, _FIRST_UNITS, MOST_UNITS)
     network, cost = empty, np.inf
     for width in range(_FIRST_UNITS, most + 1, _MORE_UNITS):
         network = _widened(network, targets, width - _width(network), random)
@@ -93,9 +93,7 @@ def _widened(
         gains[chosen] = -1
         chosen.append(best := int(np.argmax(gains)))
         shapes -= np.outer(shapes @ shapes[best] / novelty[best], shapes[best])
-    first = np.vstack([network.layers[0], candidates[chosen]])
-    last = np.zeros((len(targets.outputs), len(first) + 1))
-    return targets.with_best_outputs(replace(network, layers=(first, last)))
+    return targets.with_best_outputs(network.with_units(candidates[chosen]))
 
 
 def _candidates(

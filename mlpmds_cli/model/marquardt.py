@@ -64,12 +64,15 @@ class Targets:
         flat = network.weight_jacobian(signals, self.roots).reshape(network.size, -1)
         return flat @ flat.T, flat @ self._weigh(signals[-1] - self.outputs)
 
-    def with_best_outputs(self, network: Network) -> Network:
-        """The network with the last layer that suits its hidden ones: a linear problem."""
+    def with_best_outputs(self, network: Network, smoothing: float = 0.0) -> Network:
+        """The network with the last layer that suits its hidden ones: a linear problem.
+
+        `smoothing` is the cost of each unit's squared slope.
+        """
         hidden = network.signals(self.inputs)[-2]
         design = self.roots.transpose(1, 0, 2)[:, None] * hidden[:, None]
         design = design.reshape(network.layers[-1].size, -1)
-        normal = design @ design.T + self.ridge * np.eye(len(design))
+        normal = design @ design.T + np.diag(self.ridge + smoothing * network.sharpness**2)
         last = np.linalg.solve(normal, design @ self._weigh(self.outputs))
         return replace(network, layers=(*network.layers[:-1], last.reshape(len(self.outputs), -1)))
 
@@ -86,8 +89,9 @@ class Targets:
 class Descent:
     """Levenberg-Marquardt steps, (H + damping diag H) step = -g, that keep their damping.
 
-    `stepped` takes a step, and may solve for the last layer after it. The outputs are linear in that
-    layer, so it needs no damping then, and steps in it alone need almost none.
+    `stepped` takes a step, and may solve for the last layer after it. The outputs are linear in
+    that layer, so it needs no damping then, and steps in it alone need almost none. `smoothing`
+    damps the change of each unit's slope.
     """
 
     ridge: float
@@ -95,6 +99,7 @@ class Descent:
     stepped: Callable[[Network, Floats], Network] = Network.stepped
     damp_outputs: bool = True
     outputs_only: bool = False
+    smoothing: float = 0.0
 
     def run(
         self,
@@ -116,6 +121,8 @@ class Descent:
             if plain <= enough:
                 break
             normal, gradient, scales = _damped_system(network, terms, self.ridge, self.damp_outputs)
+            last = np.arange(network.size - network.layers[-1].size, network.size)
+            normal[last, last] += self.smoothing * network.sharpness**2
             free = slice(-network.layers[-1].size if self.outputs_only else 0, None)
             move, rise, tried = np.zeros(network.size), 30.0 if self.outputs_only else 5.0, None
             slopes, residuals = normal[:, :0], gradient[:0]

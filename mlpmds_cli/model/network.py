@@ -99,6 +99,21 @@ class Network:
     def size(self) -> int:
         return sum(layer.size for layer in self.layers)
 
+    @property
+    def sharpness(self) -> Floats:
+        """For each weight of the last layer, the greatest slope that 1 of it adds to an output.
+
+        That is exact for one hidden layer, and a guide for more.
+        """
+        slopes = np.linalg.norm(self.layers[-2][:, :-1], axis=1) / self.scale
+        return np.tile(np.append(slopes, 0), len(self.layers[-1]))
+
+    def with_units(self, units: Floats) -> "Network":
+        """With more (k, P + 1) units in its one hidden layer, which add nothing yet."""
+        first, last = self.layers
+        last = np.hstack([last[:, :-1], np.zeros((len(last), len(units))), last[:, -1:]])
+        return replace(self, layers=(np.vstack([first, units]), last))
+
     def stepped(self, step: Floats) -> "Network":
         """With a flat `step`, ordered as `weight_jacobian` is, added to the weights."""
         pieces = np.split(step, np.cumsum([layer.size for layer in self.layers[:-1]]))

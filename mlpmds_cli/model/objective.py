@@ -82,5 +82,5 @@ class Objective:
         x, y = positions - (positions @ self._shares)[:, None]
         turn = flat @ (np.array([-y, x]) * self._shares).ravel()
         stiffness = np.sum((self._roots * slopes * self._true) ** 2)
-        normal += np.outer(turn, turn) * stiffness / ((x * x + y * y) @ self._shares + 1e-300) ** 2
+        normal += np.outer(turn, turn) * stiffness / ((x * x + y * y) @ self._shares + 1e-100) ** 2
         return normal + normal.T, flat @ (2 * self._shares * self._evaluate(network)[1]).ravel()

@@ -61,8 +61,13 @@ class Goal(NamedTuple):
         return (candidate.loss - self.floor) / self.budget
 
     def score(self, candidate: Candidate) -> float:
-        """Lower is better: the mean log scale error, and 3 for each budget that is overspent."""
-        return candidate.log_error + 3 * max(self.excess(candidate) - 1, 0)
+        """Lower is better: the mean log scale error, and 3 for each budget that is overspent.
+
+        The loss settles near ties, as among maps whose scale is true enough.
+        """
+        error = np.log(_TRUE_ENOUGH) if candidate.true_enough else candidate.log_error
+        overspent = max(self.excess(candidate) - 1, 0)
+        return float(error + 3 * overspent + np.log(candidate.loss + 1e-6 * self.budget) / 20)
 
     def met_by(self, candidate: Candidate) -> bool:
         """Whether it is within the budget, and true in scale if the budget is large enough."""
@@ -84,58 +89,95 @@ def squeezed_share(model: Model, network: Network, lessons: Lessons) -> float:
     return float(lessons.shares[: len(scales)] @ (scales < LEAST_SCALE))
 
 
-def refine(
-    model: Model, network: Network, lessons: Lessons, sample: Sample, seed: int
-) -> tuple[Candidate, Goal]:
-    """The best correction for `model`, from one that follows the sample's embedding."""
-    objective, bound = lessons.objective(), ScaleBound(model, sample)
-    error = _scale_error(model, lessons, sample, np.random.default_rng(seed))
-    floor = objective.loss(lessons.embedded)
-    share = _SQUEEZED_BUDGET if squeezed_share(model, network, lessons) > _STRAYS else _BUDGET
-    goal = Goal(floor, max(share * floor, lessons.negligible - floor))
-    # A deep fold cannot be pushed out. The base has none, so start nearer to that.
-    starts = [network.moved(share * np.eye(2)) for share in (1, 0.7, 0.5, 0.35, 0)]
-    network = next((s for s in starts if bound.margins(s).min() > _DEEP_FOLD), starts[-1])
-    violated = np.sum(bound.margins(network) < 0)
-    bound.weight = 10 * (objective.cost(network) + goal.budget) / (10 + violated)
-    sound = list(_descend(network, objective, error, bound, goal, lessons.targets.ridge))
-    return min(sound or [_judged(starts[-1], objective, error)], key=goal.score), goal
+class Refinement:
+    """The search for the best correction of one base model."""
 
+    def __init__(self, model: Model, lessons: Lessons, sample: Sample, seed: int) -> None:
+        self._model, self._lessons, self._random = model, lessons, np.random.default_rng(seed)
+        self._objective, self._bound = lessons.objective(), ScaleBound(model, sample)
+        self._error = _scale_error(model, lessons, sample, self._random)
 
-def _descend(
-    network: Network,
-    objective: Objective,
-    error: ScaleError,
-    bound: ScaleBound,
-    goal: Goal,
-    ridge: float,
-) -> Iterator[Candidate]:
-    """The networks that keep the bound, of all that are met on the way down."""
-    whole = Descent(ridge, 1e-3, objective.stepped)
-    last_layer = Descent(ridge, 1e-12, outputs_only=True)
-    mu, scores = 2 * goal.budget, [np.inf]
-    for step in range(_MOST_STEPS):
-        now, margin = _judged(network, objective, error), bound.margins(network).min()
-        excess, scores = goal.excess(now), [*scores[-2:], goal.score(now)]
-        log.debug("Refining: %.2f budgets, score %.3f, margin %.3f", excess, scores[-1], margin)
-        if margin >= 0:
-            yield now
-            stalled = 0 < np.ptp(scores) < (0.05 + 0.01 * excess if excess > 0.6 else 0.015)
-            if stalled or (excess < 1 and now.true_enough):
+    def keeps_bound(self, network: Network) -> bool:
+        return bool(self._bound.margins(network).min() >= 0)
+
+    def run(self, network: Network, most_units: int) -> tuple[Candidate, Goal]:
+        """From a network that follows the sample's embedding. It may grow to `most_units`."""
+        lessons, bound = self._lessons, self._bound
+        floor = self._objective.loss(lessons.embedded)
+        squeezed = squeezed_share(self._model, network, lessons) > _STRAYS
+        share = _SQUEEZED_BUDGET if squeezed else _BUDGET
+        goal = Goal(floor, max(share * floor, lessons.negligible - floor))
+        # A deep fold cannot be pushed out. The base has none, so a smoother correction has less.
+        for smoothing in goal.budget * 10.0 ** np.arange(-1, 16):
+            if bound.margins(network).min() > _DEEP_FOLD:
+                break
+            network = lessons.targets.with_best_outputs(network, smoothing)
+        violated = np.sum(bound.margins(network) < 0)
+        bound.weight = 10 * (self._objective.cost(network) + goal.budget) / (10 + violated)
+        sound = list(self._descend(network, goal, most_units))
+        best = min(sound or [self._judged(network.moved(np.zeros((2, 2))))], key=goal.score)
+        return min([best, *self._polished(best, goal)], key=goal.score), goal
+
+    def _descend(self, network: Network, goal: Goal, most_units: int) -> Iterator[Candidate]:
+        """The networks that keep the bound, of all that are met on the way down."""
+        ridge, bound = self._lessons.targets.ridge, self._bound
+        whole = Descent(ridge, 1e-3, self._objective.stepped)
+        last_layer = Descent(ridge, 1e-12, outputs_only=True)
+        mu, scores = 2 * goal.budget, [np.inf]
+        for step in range(_MOST_STEPS):
+            now = self._judged(network)
+            excess, scores = goal.excess(now), [*scores[-2:], goal.score(now)]
+            log.debug("Refining: %.2f budgets above the floor, score %.3f", excess, scores[-1])
+            if self.keeps_bound(network):
+                yield now
+                stalled = 0 < np.ptp(scores) < (0.05 + 0.01 * excess if excess > 0.6 else 0.015)
+                if stalled or (excess < 1 and now.true_enough):
+                    return
+            elif step:
+                bound.weight *= 2
+            if min(whole.damping, last_layer.damping) > _STUCK:
                 return
-        elif step:
-            bound.weight *= 2
-        if min(whole.damping, last_layer.damping) > _STUCK:
-            return
-        if step:
-            gain = np.sqrt(0.8 / np.clip(excess, 0.8 if now.true_enough else 0.2, 3.2))
-            mu = max(mu * gain, goal.budget / 8)
-        tolerance = max(_TRUE_ENOUGH, float(np.sort(now.errors)[len(now.errors) // 3]))
-        weighted = replace(error, weights=mu * error.weights, tolerance=tolerance)
-        # Damping holds back the slopes at a small cluster, which cost little beside its place.
-        slow = step > 6 or whole.damping > 1e-2 or excess < 0.1
-        descent = last_layer if step % 2 and slow else whole
-        network = descent.run(network, [objective, weighted], 1, bound=bound)
+            if step:
+                gain = np.sqrt(0.8 / np.clip(excess, 0.8 if now.true_enough else 0.2, 3.2))
+                mu = max(mu * gain, goal.budget / 8)
+            # Damping holds back the slopes at a small cluster, which cost little beside its place.
+            slow = step > 6 or whole.damping > 1e-2 or excess < 0.1
+            descent = last_layer if step % 2 and slow else whole
+            if step > 6 and step % 4 == 3 and len(network.layers[0]) + 4 <= most_units:
+                network = self._widened(now, for_scale=excess < 1 or step % 8 == 3)
+                last_layer.damping = min(last_layer.damping, 1e-9)
+            descent.smoothing = 0.01 * goal.budget * (1 + max(excess, 0))
+            tolerance = max(_TRUE_ENOUGH, float(np.sort(now.errors)[len(now.errors) // 3]))
+            error = replace(self._error, weights=mu * self._error.weights, tolerance=tolerance)
+            network = descent.run(network, [self._objective, error], 1, bound=bound)
+
+    def _polished(self, now: Candidate, goal: Goal) -> Iterator[Candidate]:
+        """Networks with less loss, if this one has a negligible loss but not the least."""
+        error = replace(self._error, weights=self._error.weights * _BUDGET * now.loss)
+        descent, network = Descent(0.0, 1e-12, outputs_only=True), now.network
+        for _ in range(2 * (goal.budget > _SQUEEZED_BUDGET * goal.floor)):
+            network = descent.run(network, [self._objective, error], 1, bound=self._bound)
+            if self.keeps_bound(network):
+                yield self._judged(network)
+
+    def _judged(self, network: Network) -> Candidate:
+        squares = self._error.squares(network)
+        log_error = float(self._error.weights @ np.log(squares + _TRUE_ENOUGH**2)) / 2
+        return Candidate(network, self._objective.cost(network), np.sqrt(squares), log_error)
+
+    def _widened(self, now: Candidate, for_scale: bool) -> Network:
+        """With four units that can set the slopes where the bound is tightest, or scale is bad."""
+        network, spot = now.network, self._bound.tightest_point(now.network)
+        if for_scale and not now.true_enough and self.keeps_bound(network):
+            worst = np.argsort(now.errors[:_PROBES_AT_ROWS])[-_PROBES_AT_ROWS // 5 :]
+            spot = self._error.probes.corners[0][:, self._random.choice(worst)]
+        _, domain = self._model.require_earth_map("Local scale")
+        angles = np.radians(self._random.uniform(0, 90) + np.array([0, 90, 45, 135]))
+        slopes = np.array([np.cos(angles), np.sin(angles)]) / (
+            domain.cell * np.array([3, 3, 12, 12])
+        )
+        biases = (network.shift[:, 0] - spot) @ slopes
+        return network.with_units(np.vstack([slopes * network.scale, biases]).T)
 
 
 def _scale_error(

@@ -17,15 +17,14 @@ from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.mds.search import Problem
 from mlpmds_cli.mds.starts import charts_for
 from mlpmds_cli.model.adam import fit_adam
-from mlpmds_cli.model.bound import ScaleBound
 from mlpmds_cli.model.domain import Box, Region
 from mlpmds_cli.model.frames import upright
-from mlpmds_cli.model.growth import MOST_WEIGHTS, fit_layers, grow
+from mlpmds_cli.model.growth import MOST_UNITS, MOST_WEIGHTS, fit_layers, grow
 from mlpmds_cli.model.lessons import Lessons
 from mlpmds_cli.model.network import Network
 from mlpmds_cli.model.principal import Principal
 from mlpmds_cli.model.projection import Model
-from mlpmds_cli.model.refinement import Candidate, Goal, refine, squeezed_share
+from mlpmds_cli.model.refinement import Candidate, Goal, Refinement, squeezed_share
 from mlpmds_cli.sampling.sample import Sample
 from mlpmds_cli.settings import MdsSettings, TrainSettings
 
@@ -138,10 +137,11 @@ def train(
         network = grow(network, targets, random, will_do)
     if not on_surface:
         return Trained(replace(base, network=network))
+    refinement = Refinement(base, lessons, sample, seed)
     # A classical layout is no minimum of the objective, which would pull the map away from it.
-    if mds.solver == "classical" and ScaleBound(base, sample).margins(network).min() >= 0:
+    if mds.solver == "classical" and refinement.keeps_bound(network):
         return Trained(upright(replace(base, network=network), sample))
-    best, goal = refine(base, network, lessons, sample, seed)
+    best, goal = refinement.run(network, 0 if settings.layers else MOST_UNITS)
     return Trained(upright(replace(base, network=best.network), sample), (best, goal))
 
 
