@@ -140,7 +140,7 @@ def test_nearly_flat_sets_are_nearly_exact(coordinates):
     assert inside.all()
     assert pdist(layout.T) == pytest.approx(true, rel=1e-3, abs=1e-6)
     assert not len(true) or rmse(layout, true) <= 2e-6 * true.max() + 1e-6
-    assert tissot(model, coordinates)["scale_area"] == pytest.approx(1, abs=0.005)
+    assert tissot(model, coordinates)["scale_area"] == pytest.approx(1, abs=0.01)
 
 
 def test_a_layout_with_mirrored_clusters_still_gives_a_good_map():

@@ -154,7 +154,8 @@ class Refinement:
     def _polished(self, now: Candidate, goal: Goal) -> Iterator[Candidate]:
         """Networks with less loss, if this one has a negligible loss but not the least."""
         error = replace(self._error, weights=self._error.weights * _BUDGET * now.loss)
-        descent, network = Descent(0.0, 1e-12, outputs_only=True), now.network
+        descent = Descent(self._lessons.targets.ridge / 1000, 1e-12, outputs_only=True)
+        network = now.network
         for _ in range(2 * (goal.budget > _SQUEEZED_BUDGET * goal.floor)):
             network = descent.run(network, [self._objective, error], 1, bound=self._bound)
             if self.keeps_bound(network):
