@@ -51,8 +51,8 @@ class ScaleBound:
     def __init__(self, model: Model, sample: Sample) -> None:
         self._chart, self._domain = model.require_earth_map("Local scale")
         self._model, self._sample, self._rim = model, sample, np.pi * self._chart.radius
-        domain = self._domain.lattice(1.2, self._rim)
-        fading = self._domain.lattice(1.9, self._rim, 0.99)
+        domain = self._domain.lattice(1.4, self._rim)
+        fading = self._domain.lattice(2.4, self._rim, 0.99)
         fading = fading[:, self._domain.remoteness(fading) > 0]
         self._fixed = self._bounded(self._over_cells(), np.hstack([domain, fading]))
         self._survey = lru_cache(3)(self._surveyed)

@@ -130,7 +130,9 @@ class Refinement:
             log.debug("Refining: %.2f budgets above the floor, score %.3f", excess, scores[-1])
             if self.keeps_bound(network):
                 yield now
-                stalled = 0 < np.ptp(scores) < (0.05 + 0.01 * excess if excess > 0.6 else 0.015)
+                # Little is left to gain once the budget is spent, and more while mu is rising.
+                least_gain = 0.015 if excess < 0.5 else 0.1 if excess < 1 else 0.05 + excess / 100
+                stalled = 0 < np.ptp(scores) < least_gain
                 if stalled or (excess < 1 and now.true_enough):
                     return
             elif step:

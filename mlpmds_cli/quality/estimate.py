@@ -14,7 +14,7 @@ from mlpmds_cli.model.projection import Model
 from mlpmds_cli.sampling.cells import partition
 from mlpmds_cli.sampling.sample import Sample
 
-_STRATA, _EXACT_STRATA, _QUERIES = 1500, 700, 1000
+_STRATA, _EXACT_STRATA, _QUERIES = 1200, 700, 600
 
 
 class ScaleAt(NamedTuple):

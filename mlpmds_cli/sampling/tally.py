@@ -17,7 +17,7 @@ from mlpmds_cli.earth.coordinates import MEAN_RADIUS, wrap_longitudes
 from mlpmds_cli.sampling.sample import Sample
 
 _STEPS_PER_DEGREE = 1e7  # about a centimetre
-_LEVELS = 65
+_LEVELS, _TABLE_BITS = 65, 19
 
 
 class Tally(NamedTuple):
@@ -55,10 +55,10 @@ class Counter:
         self, coordinates: Floats, keys: Ints, weights: Floats | None, rows: Floats | None
     ) -> Tally:
         level = self._level or self._finest_level(keys, 0)
-        cells, count = _group(keys & _mask(level))
+        cells, count = _group(keys, level)
         if count > self.limit:
             level = self._finest_level(keys[_first_ranked(cells, count, keys)], level)
-            cells, count = _group(keys & _mask(level))
+            cells, count = _group(keys, level)
         self._level = max(self._level, level)
         kept = _first_ranked(cells, count, keys, weights)
         rows = sum_by(cells, rows, count)
@@ -101,8 +101,21 @@ def _mask(level: int) -> int:
     return ~(((1 << min(level // 2, 31)) - 1) << 32 | (1 << (level + 1) // 2) - 1)
 
 
-def _group(keys: Ints) -> tuple[Ints, int]:
-    """A number from 0 for each distinct key. Arrow's hash table is faster than any sort."""
+def _group(keys: Ints, level: int) -> tuple[Ints, int]:
+    """A number from 0 for each distinct cell of a level.
+
+    A table of all the cells is fastest where it is small. Else Arrow's hash table beats any sort.
+    """
+    row_bits, column_bits = 31 - min(level // 2, 31), 32 - (level + 1) // 2
+    if row_bits + column_bits <= _TABLE_BITS:
+        slots = keys >> (63 - row_bits) << column_bits
+        slots |= (keys & 0xFFFFFFFF) >> (32 - column_bits)
+        numbers = np.zeros(1 << row_bits + column_bits, np.intp)
+        numbers[slots] = 1
+        occupied = np.flatnonzero(numbers)
+        numbers[occupied] = np.arange(len(occupied))
+        return numbers.take(slots), len(occupied)
+    keys = keys & _mask(level)
     encoded = pa.Array.from_buffers(pa.int64(), len(keys), [None, pa.py_buffer(keys)])
     encoded = encoded.dictionary_encode()
     cells = np.frombuffer(encoded.indices.buffers()[1] or b"", np.int32, len(keys))
