@@ -13,12 +13,12 @@ from scipy.spatial.transform import Rotation
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mpse.cameras import random_projections, standard_projections
+from mlpmds_cli.mpse.diagnostics.determinacy import Doubt
 from mlpmds_cli.mpse.distances import embed_distances
-from mlpmds_cli.mpse.doubts import Doubt
 from mlpmds_cli.mpse.keypoints import embed_keypoints
 from mlpmds_cli.mpse.settings import MpseSettings, SimulationSettings
 from mlpmds_cli.mpse.simulation import simulate_views
-from mlpmds_cli.mpse.stress import StoredPairs, StreamedPairs
+from mlpmds_cli.mpse.stress import KeypointStress, MatrixStress
 from mlpmds_cli.quality.cloud import align, chamfer_distance, diameter, transformed
 
 BALL = np.random.default_rng(1).standard_normal((3, 200))
@@ -232,7 +232,7 @@ def test_both_kernels_match_the_formula(count):
     wanted, image = random.standard_normal((2, 2, count))
     distances, lengths = cdist(wanted.T, wanted.T), cdist(image.T, image.T)
     strengths = (lengths - distances) / (lengths + np.eye(count))
-    for pairs in (StoredPairs(distances[None]), StreamedPairs(wanted, count, random)):
+    for pairs in (MatrixStress(distances[None]), KeypointStress(wanted, count, random)):
         sums, gradient = pairs(image)
         assert sums[0] == pytest.approx(np.sum((lengths - distances) ** 2) / 2)
         assert pairs.totals[0] == pytest.approx(np.sum(distances**2) / 2)

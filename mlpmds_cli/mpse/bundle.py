@@ -20,9 +20,10 @@ _CHUNK_POINTS = 256
 
 
 class Fit:
-    """Cameras, and the cloud that suits them best under (O,) weights.
+    """Cameras (P, t), and the cloud with the least sum w |u - P x - t|^2 for (O,) weights w.
 
-    Along a direction that no view sees, a point stays at zero.
+    A point's Hessian is H = sum w P'P, and `roots` has R with R'R = H^-1. Along a direction that no
+    view sees, a point stays at zero.
     """
 
     def __init__(self, seen: Observations, cameras: Floats, weights: Floats | None = None) -> None:
@@ -31,14 +32,14 @@ class Fit:
         linear = cameras[:, :, :-1]
         grams = (linear.mT @ linear).reshape(len(cameras), -1).T
         sums = [seen.sum_by_point(entry.take(seen.view) * self.weights) for entry in grams]
-        self.normals = np.reshape(sums, (linear.shape[2], linear.shape[2], -1))
+        self.hessians = np.reshape(sums, (linear.shape[2], linear.shape[2], -1))
         too_few = seen.sum_by_point(self.weights > 0) * linear.shape[1] < linear.shape[2]
-        self.roots = inverse_roots(self.normals, np.where(too_few, 1e-7, 1e-12))
+        self.roots = inverse_roots(self.hessians, np.where(too_few, 1e-7, 1e-12))
         centred = seen.image - seen.spread(cameras[:, :, -1])
-        pulls = seen.cloud_gradient(cameras, centred * self.weights)
-        self.cloud = self.solve(pulls)
+        gradient = seen.cloud_gradient(cameras, centred * self.weights)
+        self.cloud = self.solve(gradient)
         # A second step takes out the bias that the ridge puts in.
-        self.cloud += self.solve(pulls - np.einsum("ijn,jn->in", self.normals, self.cloud))
+        self.cloud += self.solve(gradient - np.einsum("ijn,jn->in", self.hessians, self.cloud))
 
     @cached_property
     def residuals(self) -> Floats:
@@ -50,11 +51,16 @@ class Fit:
         """The mean weighted squared residual."""
         return float(squared_lengths(self.residuals) @ self.weights) / max(len(self.weights), 1)
 
-    def solve(self, pulls: Floats) -> Floats:
-        """(d, N) solutions of the points' normal equations."""
-        return np.einsum("ijn,in->jn", self.roots, np.einsum("ijn,jn->in", self.roots, pulls))
+    @property
+    def variances(self) -> Floats:
+        """(N,) trace(H^-1): each point's variance for unit noise and known cameras."""
+        return np.square(self.roots).sum(axis=(0, 1))
 
-    def own_hessians(self, directions: Floats) -> Floats:
+    def solve(self, gradient: Floats) -> Floats:
+        """(d, N) solutions of the points' normal equations."""
+        return np.einsum("ijn,in->jn", self.roots, np.einsum("ijn,jn->in", self.roots, gradient))
+
+    def camera_hessians(self, directions: Floats) -> Floats:
         """(K, p, p) Gauss-Newton matrix of each camera, with the points held still."""
         places = homogeneous(self.cloud).take(self.seen.point, axis=1)
         moments = self.seen.camera_gradient(self.cloud, places * self.weights)
@@ -70,9 +76,9 @@ class CameraSystem:
 
     def __init__(self, fit: Fit, freedom: Freedom) -> None:
         self.fit, self.directions = fit, freedom.directions(fit.cameras)
-        self.own = fit.own_hessians(self.directions)
+        self.own = fit.camera_hessians(self.directions)
         views, count = self.shape = self.directions.shape[:2]
-        self.stiffness = float(np.einsum("kpp->", self.own)) / (views * count) + 1e-3
+        self.mean_diagonal = float(np.einsum("kpp->", self.own)) / (views * count) + 1e-3
         self.few_points = 2 * fit.cloud.size < views * count
         self.matrix = np.zeros((0 if self.few_points else views * count, views * count))
         for chunk in _chunks(fit.seen):
@@ -86,16 +92,16 @@ class CameraSystem:
                 block = (run, run) if near[-1] - near[0] < len(near) else np.ix_(columns, columns)
                 self.matrix[block] -= coupling.T @ coupling
 
-    def gradient(self, pulls: Floats) -> Floats:
-        """(K, p) gradient by the steps, of a function whose gradient in the image is `pulls`."""
-        by_camera = self.fit.seen.camera_gradient(self.fit.cloud, pulls)
+    def gradient(self, by_image: Floats) -> Floats:
+        """(K, p) gradient by the steps, of a function whose gradient in the image is `by_image`."""
+        by_camera = self.fit.seen.camera_gradient(self.fit.cloud, by_image)
         return np.einsum("kpij,kij->kp", self.directions, by_camera)
 
-    def drift(self, step: Floats) -> Floats:
+    def cloud_step(self, step: Floats) -> Floats:
         """(d, N) how the best cloud moves with a small step of the cameras."""
         fit, change = self.fit, np.einsum("kpij,kp->kij", self.directions, step)
-        pulls = fit.seen.project(change, fit.cloud) * fit.weights
-        return -fit.solve(fit.seen.cloud_gradient(fit.cameras, pulls))
+        by_image = fit.seen.project(change, fit.cloud) * fit.weights
+        return -fit.solve(fit.seen.cloud_gradient(fit.cameras, by_image))
 
     def solver(self, ridge: float, reused: bool = False) -> Callable[[Floats], Floats]:
         """Solve for (K, p) or (K, p, n) right sides, with `ridge` added to the diagonal."""
@@ -160,16 +166,16 @@ def inverse_roots(matrices: Floats, ridge: Floats | float) -> Floats:
 
 
 def adjust(fit: Fit, freedom: Freedom, tolerance: float = 1e-4, max_steps: int = 80) -> Fit:
-    """Move the cameras until a step gains less than `tolerance` of the cost."""
+    """Step by (J'WJ + damping I)^-1 J'W r until that gains under `tolerance` of the cost."""
     damping = 1e-5
     for _ in range(max_steps):
         if fit.cost < EXACT:
             break
         system = CameraSystem(fit, freedom)
-        downhill = system.gradient(fit.residuals * fit.weights)
+        descent = system.gradient(fit.residuals * fit.weights)
         while True:
-            step = system.solver(damping * system.stiffness)(downhill)
-            if not np.vdot(step, downhill) > 0.1 * tolerance * fit.cost * len(fit.weights):
+            step = system.solver(damping * system.mean_diagonal)(descent)
+            if not np.vdot(step, descent) > 0.1 * tolerance * fit.cost * len(fit.weights):
                 return fit
             cameras = freedom.move(fit.cameras, step)
             moved = Fit(fit.seen, _balanced(cameras, freedom), fit.weights)

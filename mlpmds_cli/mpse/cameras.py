@@ -57,14 +57,14 @@ class Freedom:
         """The gradient by the step from that by the moved cameras. Stress has none for a roll."""
         view_dim, dim = moved.shape[1], moved.shape[2] - 1
         by_step = np.zeros_like(step)
-        torque = moved[:, :, :-1].mT @ gradient[:, :, :-1]
+        moment = moved[:, :, :-1].mT @ gradient[:, :, :-1]
         if self.motion == "turn":
             half = (_rotations(step, dim) + np.eye(dim)) / 2
             generators = _generators(dim).reshape(-1, dim * dim)
-            turned = (half @ torque @ half.mT).reshape(len(step), -1)
+            turned = (half @ moment @ half.mT).reshape(len(step), -1)
             by_step[:, : len(generators)] = turned @ generators.T
         if self.zoom:
-            by_step[:, -view_dim - 1] = np.einsum("kii->k", torque)
+            by_step[:, -view_dim - 1] = np.einsum("kii->k", moment)
         return by_step
 
 
@@ -78,7 +78,7 @@ def _generators(dim: int) -> Floats:
 
 
 def _rotations(step: Floats, dim: int) -> Floats:
-    """Cayley's rotations by the first parameters of each step."""
+    """Cayley's (I - S / 2)^-1 (I + S / 2), for the skew S of each step's first parameters."""
     generators, identity = _generators(dim).reshape(-1, dim * dim), np.eye(dim)
     skew = (step[:, : len(generators)] @ generators).reshape(-1, dim, dim)
     return 2 * np.linalg.inv(identity - skew / 2) - identity
@@ -92,7 +92,7 @@ def with_offsets(projections: Floats, offsets: Floats | float = 0.0) -> Floats:
 
 
 def orthonormal(matrices: Floats) -> Floats:
-    """The nearest matrices with orthonormal rows."""
+    """The nearest matrices with orthonormal rows: U V' of U S V'."""
     left, _, right = np.linalg.svd(matrices, full_matrices=False)
     return left @ right
 

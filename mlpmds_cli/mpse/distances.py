@@ -11,15 +11,15 @@ from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mpse.bundle import Fit, nearest_cloud
 from mlpmds_cli.mpse.cameras import Freedom, random_projections, standard_projections, with_offsets
-from mlpmds_cli.mpse.doubts import find_doubts
-from mlpmds_cli.mpse.layout import lay_out, pinned_points
-from mlpmds_cli.mpse.misfit import misfits
+from mlpmds_cli.mpse.diagnostics.determinacy import doubtful_views, find_doubts
+from mlpmds_cli.mpse.diagnostics.misfit import misfits
+from mlpmds_cli.mpse.layout import as_keypoints, trilaterated_points
 from mlpmds_cli.mpse.observations import Observations
 from mlpmds_cli.mpse.refine import Solution, refine
-from mlpmds_cli.mpse.result import Reconstruction, check_request, doubtful_views, framed
+from mlpmds_cli.mpse.result import Reconstruction, checked_projections, framed
 from mlpmds_cli.mpse.settings import MpseSettings
 from mlpmds_cli.mpse.start import find_cameras, guess_cameras
-from mlpmds_cli.mpse.stress import Stress, store_pairs
+from mlpmds_cli.mpse.stress import MaskedStress, matrix_stresses
 from mlpmds_cli.settings import DEFAULT_SEED
 
 log = logging.getLogger(__name__)
@@ -27,8 +27,8 @@ log = logging.getLogger(__name__)
 # Below this stress the matrices are views of one shape, and the start is close to it.
 _CLOSE = 0.025
 _RANDOM_STARTS = 8
-# How many starts go on, and for how many passes. Each heat has a fresh preconditioner.
-_HEATS = ((9, 12), (9, 14), (4, 25), (2, 50))
+# How many starts go on, and for how many passes. Each round has a fresh preconditioner.
+_ROUNDS = ((9, 12), (9, 14), (4, 25), (2, 50))
 _FINAL_ROUNDS = 20
 # Random starts are cut down so that a pass of all of them visits about this many cells.
 _SEARCH_CELLS = 30_000_000
@@ -47,20 +47,15 @@ def embed_distances(
     `projections`, (K, q, d), are fixed; without them they are fitted too.
     """
     settings, random = settings or MpseSettings(), np.random.default_rng(seed)
-    given = None if projections is None else np.asarray(projections, float)
-    check_request(len(matrices), given, settings)
+    given, gain = checked_projections(projections, len(matrices), settings)
     distances, numbers, count = _visible_parts(matrices, points)
     unit = _unit(distances)
-    gain = 1.0 if given is None else float(np.sqrt(np.square(given).sum(axis=2).mean()))
     for each in distances:
         each /= unit
-    layouts = [lay_out(each, settings.view_dim) for each in distances]
+    keypoints = [as_keypoints(each, settings.view_dim) for each in distances]
     view = np.repeat(np.arange(len(numbers)), [len(each) for each in numbers])
-    seen = Observations(view, np.concatenate(numbers), np.hstack(layouts), len(numbers), count)
-    given = None if given is None else given / gain
-    result = _embed(seen, distances, given, settings, random)
-    cloud, linear = result.cloud * unit / gain, result.projections * gain
-    return replace(result, cloud=cloud, projections=linear, residuals=result.residuals * unit)
+    seen = Observations(view, np.concatenate(numbers), np.hstack(keypoints), len(numbers), count)
+    return _embed(seen, distances, given, settings, random).in_units(unit, gain)
 
 
 def _embed(
@@ -71,8 +66,8 @@ def _embed(
     random: np.random.Generator,
 ) -> Reconstruction:
     freedom = Freedom("turn" if given is None else "roll", settings.fit_scales)
-    pairs = store_pairs(distances)
-    stress = Stress(seen, pairs)
+    pairs = matrix_stresses(distances)
+    stress = MaskedStress(seen, pairs)
     core, solution = _solve(stress, freedom, given, settings.dim, random)
     log.debug("Stress %.6g after %d passes", solution.stress, solution.passes)
     cloud = nearest_cloud(seen, solution.cameras, solution.cloud)
@@ -81,10 +76,10 @@ def _embed(
     cameras = with_offsets(linear)
     image = seen.project(cameras, cloud)
     sums = stress(image)[0]
-    pinned = np.concatenate([pinned_points(each, settings.view_dim) for each in distances])
+    rigid = np.concatenate([trilaterated_points(each, settings.view_dim) for each in distances])
     # Most of a high stress is not noise: it says that the matrices are no views of one shape.
     noise = min(solution.stress, 2 * _CLOSE)
-    fit = Fit(replace(seen, image=image).keep(pinned), cameras)
+    fit = Fit(replace(seen, image=image).keep(rigid), cameras)
     doubts = find_doubts(fit, freedom, False, noise, random, seen.times_seen)
     squares = [
         each.by_point(image[:, span]) for each, (_, span) in zip(pairs, stress.parts, strict=True)
@@ -144,9 +139,13 @@ def _unit(distances: list[Floats]) -> float:
 
 
 def _solve(
-    stress: Stress, freedom: Freedom, given: Floats | None, dim: int, random: np.random.Generator
+    stress: MaskedStress,
+    freedom: Freedom,
+    given: Floats | None,
+    dim: int,
+    random: np.random.Generator,
 ) -> tuple[Fit | None, Solution]:
-    """The fit to the views' layouts, where these are true to the matrices, and the solution."""
+    """The fit to the views' keypoints, where these are true to the matrices, and the solution."""
     seen, core = stress.seen, None
     if given is None and (seen.view_count, len(seen.image), dim) == (2, 2, 3):
         # Every angle between two views gives the same stress, and a right one the plainest cloud.
@@ -158,9 +157,13 @@ def _solve(
 
 
 def _least_stress(
-    stress: Stress, fit: Fit, freedom: Freedom, given: Floats | None, random: np.random.Generator
+    stress: MaskedStress,
+    fit: Fit,
+    freedom: Freedom,
+    given: Floats | None,
+    random: np.random.Generator,
 ) -> Solution:
-    """Refine the geometric start; where it fits badly, race it against random ones."""
+    """Refine the geometric start; where it fits badly, try random ones too, dropping the worst."""
     seen = stress.seen
     start = Solution(fit.cloud, fit.cameras, 0.0)
     if stress.normalised(stress(seen.project(fit.cameras, fit.cloud))[0]) < 1.5 * _CLOSE:
@@ -173,11 +176,11 @@ def _least_stress(
         cameras = with_offsets(linear if given is None else given)
         starts.append(Solution(0.5 * random.standard_normal(fit.cloud.shape), cameras, 0.0))
 
-    for survivors, passes in _HEATS:
+    for survivors, passes in _ROUNDS:
         ends = [refine(stress, each, freedom, False, 1e-5, passes) for each in starts[:survivors]]
         starts = sorted(ends, key=lambda each: each.stress)
     best = starts[0]
     for _ in range(_FINAL_ROUNDS):
-        if (best := refine(stress, best, freedom, False, 1e-5, _HEATS[-1][1])).converged:
+        if (best := refine(stress, best, freedom, False, 1e-5, _ROUNDS[-1][1])).converged:
             break
     return best

@@ -13,13 +13,13 @@ Axes = tuple[Floats, ...]
 def ring_stress(
     image: Axes, wanted: Axes, shifts: Ints, tiny: float, ahead: Floats, behind: Floats
 ) -> float:
-    """Sum the squared errors of the pairs (i, i + shift) round a ring of m points.
+    """Sum (d - D)^2 over the pairs (i, i + shift) round a ring of m points.
 
     Each axis holds the ring twice over, so that a loop runs over adjacent values. Half the gradient
     is added to `ahead` for a pair's first point and to `behind` for its second, both (q, 2 m).
     Tuples of axes, unsigned indices and the two outputs are what lets the loops be vectorised.
     """
-    count, value, strengths = len(image[0]) // 2, 0.0, np.empty(_TILE)
+    count, value, ratios = len(image[0]) // 2, 0.0, np.empty(_TILE)
     for start in range(0, count, _TILE):
         for shift in shifts:
             # Halfway round the ring, the second half of the pairs repeats the first.
@@ -33,11 +33,11 @@ def ring_stress(
                     want += (wanted[axis][near + i] - wanted[axis][far + i]) ** 2
                 error = np.sqrt(have) - np.sqrt(want)
                 value += error * error
-                strengths[i] = error / (np.sqrt(have) + tiny)
+                ratios[i] = error / (np.sqrt(have) + tiny)
             for axis in range(len(image)):
                 places, forward, backward = image[axis], ahead[axis], behind[axis]
                 for i in range(size):
-                    pull = strengths[i] * (places[near + i] - places[far + i])
-                    forward[near + i] += pull
-                    backward[far + i] -= pull
+                    term = ratios[i] * (places[near + i] - places[far + i])
+                    forward[near + i] += term
+                    backward[far + i] -= term
     return value

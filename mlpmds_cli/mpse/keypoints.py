@@ -11,15 +11,15 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.mpse.bundle import EXACT, Fit, adjust, nearest_cloud
 from mlpmds_cli.mpse.cameras import Freedom
-from mlpmds_cli.mpse.doubts import Doubt, find_doubts
-from mlpmds_cli.mpse.matches import Matches, find_wrong, noise_of, resistant_fit
-from mlpmds_cli.mpse.misfit import misfits
+from mlpmds_cli.mpse.diagnostics.determinacy import Doubt, doubtful_views, find_doubts
+from mlpmds_cli.mpse.diagnostics.misfit import misfits
+from mlpmds_cli.mpse.diagnostics.outliers import Outliers, find_outliers, noise_of, robust_fit
 from mlpmds_cli.mpse.observations import Observations, median
 from mlpmds_cli.mpse.refine import Solution, refine
-from mlpmds_cli.mpse.result import Reconstruction, check_request, doubtful_views, framed
+from mlpmds_cli.mpse.result import Reconstruction, checked_projections, framed
 from mlpmds_cli.mpse.settings import MpseSettings
 from mlpmds_cli.mpse.start import find_cameras, linking_part
-from mlpmds_cli.mpse.stress import keypoint_stress, pair_count
+from mlpmds_cli.mpse.stress import pair_count, stress_of_keypoints
 from mlpmds_cli.settings import DEFAULT_SEED
 
 log = logging.getLogger(__name__)
@@ -45,15 +45,12 @@ def embed_keypoints(
     """
     settings, random = settings or MpseSettings(), np.random.default_rng(seed)
     raw = _checked(np.asarray(view), np.asarray(point), np.asarray(image, float), settings)
-    given = None if projections is None else np.asarray(projections, float)
-    check_request(raw.view_count, given, settings)
+    given, gain = checked_projections(projections, raw.view_count, settings)
     seen, unit = _normalised(raw)
-    gain = 1.0 if given is None else float(np.sqrt(np.square(given).sum(axis=2).mean()))
-    result = _embed(seen, None if given is None else given / gain, settings, random, jobs)
-    cloud, linear = result.cloud * unit / gain, result.projections * gain
-    if not result.mirror_open:
-        cloud = cloud + _origin(raw, linear, cloud)
-    return replace(result, cloud=cloud, projections=linear, residuals=result.residuals * unit)
+    result = _embed(seen, given, settings, random, jobs).in_units(unit, gain)
+    if result.mirror_open:
+        return result
+    return replace(result, cloud=result.cloud + _origin(raw, result.projections, result.cloud))
 
 
 def _embed(
@@ -64,15 +61,15 @@ def _embed(
     jobs: int | None,
 ) -> Reconstruction:
     freedom = Freedom("turn" if given is None else "roll", settings.fit_scales)
-    core, matches = _start(seen, freedom, given, settings, random)
-    kept = seen.keep(~matches.wrong)
+    core, outliers = _start(seen, freedom, given, settings, random)
+    kept = seen.keep(~outliers.wrong)
     oriented = given is not None and _follows(core.cameras, given)
     fit = Fit(kept, core.cameras)
     doubts = find_doubts(fit, freedom, oriented, noise_of(core), random, seen.times_seen)
-    doubts[matches.disputed] = Doubt.DISPUTED
+    doubts[outliers.disputed] = Doubt.DISPUTED
     zoom, perspective = misfits(core, freedom)
 
-    stress = keypoint_stress(kept, settings.max_pairs, random, jobs)
+    stress = stress_of_keypoints(kept, settings.max_pairs, random, jobs)
     solution = Solution(fit.cloud, fit.cameras, 0.0)
     if fit.cost > EXACT:
         solution = refine(stress, solution, freedom, near=True, tolerance=2e-5, max_passes=200)
@@ -81,12 +78,12 @@ def _embed(
     cloud, linear, scales = framed(cloud, solution.cameras, given, oriented, settings.mirror)
 
     scorer = stress
-    if stress.share < 1 or matches.wrong.any():
+    if stress.share < 1 or outliers.wrong.any():
         exact = pair_count(seen) <= _SCORED_PER_FITTED * settings.max_pairs
-        scorer = keypoint_stress(seen, np.inf if exact else settings.max_pairs, random, jobs)
+        scorer = stress_of_keypoints(seen, np.inf if exact else settings.max_pairs, random, jobs)
     image = seen.project_moves(linear, cloud)
     sums = scorer(image)[0]
-    kept_sums = stress(image[:, ~matches.wrong])[0] if matches.wrong.any() else None
+    kept_sums = stress(image[:, ~outliers.wrong])[0] if outliers.wrong.any() else None
     return Reconstruction(
         cloud=cloud,
         projections=linear,
@@ -95,9 +92,9 @@ def _embed(
         kept_stress=scorer.normalised(sums) if kept_sums is None else stress.normalised(kept_sums),
         view_stress=scorer.by_view(sums),
         views=seen.times_seen,
-        residuals=_residuals(seen, ~matches.wrong, image),
+        residuals=_residuals(seen, ~outliers.wrong, image),
         doubts=doubts,
-        wrong=np.array([seen.view[matches.wrong], seen.point[matches.wrong]]),
+        wrong=np.array([seen.view[outliers.wrong], seen.point[outliers.wrong]]),
         doubtful_views=doubtful_views(kept, doubts),
         mirror_open=not oriented or settings.mirror,
         converged=solution.converged,
@@ -144,26 +141,26 @@ def _start(
     given: Floats | None,
     settings: MpseSettings,
     random: np.random.Generator,
-) -> tuple[Fit, Matches]:
-    """The cameras, fitted to the points that link the views, and the wrong matches left out."""
-    matches = Matches(np.zeros(len(seen.view), bool), np.zeros(seen.point_count, bool))
+) -> tuple[Fit, Outliers]:
+    """The cameras, fitted to the points that link the views, and the outliers left out."""
+    outliers = Outliers(np.zeros(len(seen.view), bool), np.zeros(seen.point_count, bool))
     far = squared_lengths(seen.image) > _STRAY_RADII**2
     usual = ~far | (2 * seen.sum_by_point(far) > seen.times_seen)[seen.point]
     usual |= seen.view_sizes[seen.view] < 20
     core = find_cameras(seen.keep(usual), settings.dim, freedom, given, random)
     for _ in range(0 if settings.plain else 2):
-        resistant = resistant_fit(Fit(linking_part(seen, random), core.cameras), freedom)
-        last, matches = matches, find_wrong(seen, resistant, random)
-        if np.count_nonzero(matches.wrong != last.wrong) == 0:
+        robust = robust_fit(Fit(linking_part(seen, random), core.cameras), freedom)
+        last, outliers = outliers, find_outliers(seen, robust, random)
+        if np.count_nonzero(outliers.wrong != last.wrong) == 0:
             break
-        kept = seen.keep(~matches.wrong)
+        kept = seen.keep(~outliers.wrong)
         core = adjust(Fit(linking_part(kept, random), core.cameras), freedom)
-        # Wrong matches can have led the search astray only where they are more than a few.
-        if matches.wrong.mean() > 0.01 or core.cost > 100 * noise_of(core) ** 2:
+        # Outliers can have led the search astray only where they are more than a few.
+        if outliers.wrong.mean() > 0.01 or core.cost > 100 * noise_of(core) ** 2:
             core = find_cameras(kept, settings.dim, freedom, given, random, core)
-    if not (usual | matches.wrong).all():
-        core = adjust(Fit(linking_part(seen.keep(~matches.wrong), random), core.cameras), freedom)
-    return core, matches
+    if not (usual | outliers.wrong).all():
+        core = adjust(Fit(linking_part(seen.keep(~outliers.wrong), random), core.cameras), freedom)
+    return core, outliers
 
 
 def _follows(cameras: Floats, given: Floats) -> bool:

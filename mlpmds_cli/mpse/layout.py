@@ -1,23 +1,25 @@
-"""One view's distance matrix as keypoints, and which of them its visible pairs pin down."""
+"""One view's distance matrix as keypoints, and which of them its visible pairs determine."""
 
 import numpy as np
 
-from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.mds.classical import classical_mds
 from mlpmds_cli.mds.lbfgs import minimize
 from mlpmds_cli.mpse.bundle import EXACT
-from mlpmds_cli.mpse.stress import StoredPairs
+from mlpmds_cli.mpse.stress import MatrixStress
+from mlpmds_cli.sampling.maxmin import spread_out
 
 _LANDMARKS = 128
 _SEEDS_TRIED = 8
 
 
-def lay_out(distances: Floats, dim: int) -> Floats:
-    """(dim, m) points with these distances, turned or mirrored in some way."""
+def as_keypoints(distances: Floats, dim: int) -> Floats:
+    """(dim, m) points by Landmark MDS: x = -pinv(L') (d^2 - mean d^2) / 2 for landmarks L."""
     count = len(distances)
     if count == 0:
         return np.zeros((dim, 0))
-    landmarks = _far_apart(distances)
+    # A point's distances to some others stand in for its coordinates.
+    landmarks = spread_out(np.nan_to_num(distances[:: 1 + count // _LANDMARKS]), _LANDMARKS, [0])[0]
     rows = distances[landmarks]
     hidden = np.isnan(distances).any()
     if hidden:
@@ -28,27 +30,17 @@ def lay_out(distances: Floats, dim: int) -> Floats:
     if not hidden:
         return points
 
-    pairs, partners = StoredPairs(distances[None]), np.isfinite(distances).sum(axis=1)
+    pairs, partners = MatrixStress(distances[None]), np.isfinite(distances).sum(axis=1)
 
     def evaluate(x: Floats) -> tuple[float, Floats]:
         sums, gradient = pairs(x)
         return sums[0] / 2, gradient
 
     enough = EXACT * pairs.totals[0]
-    return minimize(evaluate, points, lambda pull: pull / partners, enough=enough).x
+    return minimize(evaluate, points, lambda gradient: gradient / partners, enough=enough).x
 
 
-def _far_apart(distances: Floats) -> list[int]:
-    """Landmarks by max-min, so that no part of the view goes without."""
-    chosen, nearest = [], np.full(len(distances), np.inf)
-    for _ in range(min(len(distances), _LANDMARKS)):
-        chosen.append(int(nearest.argmax()))
-        nearest = np.fmin(nearest, distances[chosen[-1]])
-        nearest[chosen[-1]] = -1
-    return chosen
-
-
-def _shortest_paths(distances: Floats, sources: list[int]) -> Floats:
+def _shortest_paths(distances: Floats, sources: Ints) -> Floats:
     """(sources, m) lengths of the paths over visible pairs; the longest where there is none."""
     from scipy.sparse.csgraph import csgraph_from_dense, dijkstra
 
@@ -56,7 +48,7 @@ def _shortest_paths(distances: Floats, sources: list[int]) -> Floats:
     return np.minimum(paths, paths[np.isfinite(paths)].max())
 
 
-def pinned_points(distances: Floats, dim: int) -> Bools:
+def trilaterated_points(distances: Floats, dim: int) -> Bools:
     """(m,) the largest set found in which each point has `dim` + 1 visible pairs to earlier ones.
 
     Fewer pairs leave a point, or a whole part of the view, free to swing or to flip over.
@@ -72,13 +64,13 @@ def pinned_points(distances: Floats, dim: int) -> Bools:
 
 
 def _grown(visible: Bools, first: int, dim: int) -> Bools:
-    pinned, links = np.zeros(len(visible), bool), np.zeros(len(visible), int)
+    placed, links = np.zeros(len(visible), bool), np.zeros(len(visible), int)
     fresh = np.array([first])
     while fresh.size:
-        pinned[fresh] = True
+        placed[fresh] = True
         links += visible[fresh].sum(axis=0)
-        count = np.count_nonzero(pinned)
-        fresh = np.flatnonzero(~pinned & (links >= min(count, dim + 1)))
+        count = np.count_nonzero(placed)
+        fresh = np.flatnonzero(~placed & (links >= min(count, dim + 1)))
         if count <= dim and fresh.size:  # the first few must all see each other
             fresh = fresh[[visible[np.ix_(fresh, fresh)].sum(axis=1).argmax()]]
-    return pinned
+    return placed

@@ -83,14 +83,14 @@ class Observations:
         linear = self.spread(cameras[:, :, : len(moves)])
         return np.einsum("ijo,jo->io", linear, moves.take(self.point, axis=1))
 
-    def cloud_gradient(self, cameras: Floats, pulls: Floats) -> Floats:
-        """(d, N) gradient of a function whose gradient in the image is `pulls`."""
-        rays = np.einsum("ijo,io->jo", self.spread(cameras[:, :, :-1]), pulls)
+    def cloud_gradient(self, cameras: Floats, by_image: Floats) -> Floats:
+        """(d, N) gradient of a function whose gradient in the image is `by_image`."""
+        rays = np.einsum("ijo,io->jo", self.spread(cameras[:, :, :-1]), by_image)
         return np.array([self.sum_by_point(axis) for axis in rays])
 
-    def camera_gradient(self, cloud: Floats, pulls: Floats) -> Floats:
-        """(K, q, d + 1) gradient of a function whose gradient in the image is `pulls`."""
-        terms = pulls[:, None] * homogeneous(cloud).take(self.point, axis=1)
+    def camera_gradient(self, cloud: Floats, by_image: Floats) -> Floats:
+        """(K, q, d + 1) gradient of a function whose gradient in the image is `by_image`."""
+        terms = by_image[:, None] * homogeneous(cloud).take(self.point, axis=1)
         sums = np.zeros((self.view_count, *terms.shape[:2]))
         used, starts = self._runs
         sums[used] = np.add.reduceat(terms, starts, axis=2).transpose(2, 0, 1)

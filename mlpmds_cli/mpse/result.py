@@ -1,14 +1,14 @@
 """The result of an embedding, and the one frame in which it is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mpse.cameras import orthonormal, with_offsets, zooms
-from mlpmds_cli.mpse.doubts import Doubt
-from mlpmds_cli.mpse.observations import Observations
+from mlpmds_cli.mpse.diagnostics.determinacy import Doubt
 from mlpmds_cli.mpse.settings import MAX_DIM, MAX_VIEWS, MpseSettings
 
 
@@ -47,6 +47,11 @@ class Reconstruction:
         """(N,) whether the views fix each point's place."""
         return self.doubts == Doubt.NONE
 
+    def in_units(self, unit: float, gain: float) -> "Reconstruction":
+        """The result for views `unit` times as large, through projections `gain` times as large."""
+        cloud, linear = self.cloud * unit / gain, self.projections * gain
+        return replace(self, cloud=cloud, projections=linear, residuals=self.residuals * unit)
+
 
 def check_dimensions(settings: MpseSettings) -> None:
     if not 1 <= settings.view_dim < settings.dim <= MAX_DIM:
@@ -56,18 +61,22 @@ def check_dimensions(settings: MpseSettings) -> None:
         )
 
 
-def check_request(views: int, given: Floats | None, settings: MpseSettings) -> None:
-    """Refuse dimensions, views and fixed projections that do not go together."""
+def checked_projections(
+    projections: ArrayLike | None, views: int, settings: MpseSettings
+) -> tuple[Floats | None, float]:
+    """Fixed projections over their gain, which is their rows' RMS length, and that gain."""
     check_dimensions(settings)
-    dim, view_dim = settings.dim, settings.view_dim
     if not 2 <= views <= MAX_VIEWS:
         raise MlpmdsError(f"a cloud needs 2 to {MAX_VIEWS} views, and the input has {views:,}")
-    if given is None:
-        return
-    if given.shape != (views, view_dim, dim):
-        raise MlpmdsError(f"the projections must be {(views, view_dim, dim)}, not {given.shape}")
-    if not np.isfinite(given).all() or (np.linalg.matrix_rank(given) < view_dim).any():
+    if projections is None:
+        return None, 1.0
+    given, shape = np.asarray(projections, float), (views, settings.view_dim, settings.dim)
+    if given.shape != shape:
+        raise MlpmdsError(f"the projections must be {shape}, not {given.shape}")
+    if not np.isfinite(given).all() or (np.linalg.matrix_rank(given) < settings.view_dim).any():
         raise MlpmdsError("each projection needs finite rows that are independent of each other")
+    gain = float(np.sqrt(np.square(given).sum(axis=2).mean()))
+    return given / gain, gain
 
 
 def framed(
@@ -97,10 +106,3 @@ def _first_view_frame(cloud: Floats, projection: Floats, mirror: bool) -> Floats
     unseen[((unseen @ cloud) ** 3).sum(axis=1) < 0] *= -1
     unseen[-1] *= -1 if mirror else 1
     return np.vstack([projection, unseen])
-
-
-def doubtful_views(seen: Observations, doubts: Ints) -> Bools:
-    """(K,) the views most of whose points are only loosely tied to the main part."""
-    apart = np.isin(doubts, (Doubt.WEAK_LINK, Doubt.DISCONNECTED))[seen.point]
-    main = np.isin(doubts, (Doubt.NONE, Doubt.FEW_DIRECTIONS))[seen.point]
-    return seen.sum_by_view(apart) > seen.sum_by_view(main)

@@ -1,4 +1,4 @@
-"""What `mpse` and `simulate` can be told. Nothing heavy is imported, so `--help` can show it."""
+"""What `mpse` and `simulate` can be told. Nothing heavy is imported, so the help can show it."""
 
 from dataclasses import dataclass
 

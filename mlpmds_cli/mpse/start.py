@@ -1,23 +1,22 @@
-"""Find the cameras from nothing: fit affine ones, make them legal, and try again until sure."""
+"""Initial cameras: affine ones, which are much easier to find, and then their metric upgrade."""
 
 import itertools
 from collections.abc import Iterator
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.mpse.affine import affine_fits
 from mlpmds_cli.mpse.bundle import EXACT, Fit, adjust
 from mlpmds_cli.mpse.cameras import Freedom, orthonormal, random_projections, with_offsets
-from mlpmds_cli.mpse.observations import Observations
+from mlpmds_cli.mpse.observations import Observations, homogeneous
 
 _MAX_STARTS = 16
 _CORE_PER_LINK = 1000
 _FEW_PER_LINK = 16
 _FEWEST_POINTS = 250
 _SAME = 1.01
-# A legal fit whose cost is within this factor of an affine fit's has little left to find.
+# A metric fit whose cost is within this factor of an affine fit's has little left to find.
 _NEAR_AFFINE = 2.0
 _MAPS_TRIED = 24
 
@@ -28,9 +27,9 @@ def find_cameras(
     freedom: Freedom,
     given: Floats | None,
     random: np.random.Generator,
-    rival: Fit | None = None,
+    previous: Fit | None = None,
 ) -> Fit:
-    """The cameras that best fit the points that link the views, or a `rival` that is no worse.
+    """The cameras that best fit the points that link the views, or a `previous` fit no worse.
 
     With `given` (K, q, d) projections, each camera is its own, turned or mirrored in the image.
     """
@@ -45,7 +44,7 @@ def find_cameras(
     if fit.cost > 4 * rough.cost + 1e-16:
         again = _search(core, dim, freedom, given, random)  # the few were not like the rest
         fit = min(fit, again, key=lambda each: each.cost)
-    return rival if rival and rival.cost < fit.cost / _SAME else fit
+    return previous if previous and previous.cost < fit.cost / _SAME else fit
 
 
 def guess_cameras(
@@ -87,7 +86,7 @@ def _search(
         fits.append(adjust(Fit(seen, cameras), freedom))
         least = min(fit.cost for fit in fits)
         repeats = sum(fit.cost <= _SAME * least for fit in fits)
-        # A legal fit below the affine one shows that the affine one was a false minimum.
+        # A metric fit below the affine one shows that the affine one was a false minimum.
         near_bound = bound / _SAME <= least <= _NEAR_AFFINE * bound
         needed = (1 if seen.complete else 2) if near_bound else 5
         if least < EXACT or repeats >= needed:
@@ -104,9 +103,9 @@ def _starts(
     given: Floats | None,
     random: np.random.Generator,
 ) -> Iterator[tuple[Floats, float]]:
-    """Legal cameras, each with the cost of the affine fit that they came from."""
+    """Metric cameras, each with the cost of the affine fit that they came from."""
     shape = seen.view_count, len(seen.image), dim
-    for affine in affine_fits(seen, dim, random):
+    for affine in _affine_fits(seen, dim, random):
         whitened, offsets = _whitened(affine)
         if given is not None:
             yield with_offsets(_rolled(whitened, given, freedom.zoom, random), offsets), affine.cost
@@ -198,3 +197,70 @@ def _rolled(affine: Floats, given: Floats, zoom: bool, random: np.random.Generat
         maps = (inverse @ (rolls.mT @ wanted).reshape(_MAPS_TRIED, -1, dim))[:, None]
     best = np.square(rolls @ given @ maps - wanted).sum(axis=(1, 2, 3)).argmin()
     return rolls[best] @ given * (sizes / sizes.mean() if zoom else 1)
+
+
+def _affine_fits(seen: Observations, dim: int, random: np.random.Generator) -> Iterator[Fit]:
+    """Fits from ever new starts. Where no point is hidden there is only one, and it is the best."""
+    if seen.complete:
+        yield Fit(seen, _factorised(seen, dim, random))
+        return
+    for start in itertools.count():
+        if start % 4 < 2:
+            cameras = _grown(seen, dim, random)
+        elif start == 2:
+            cameras = _factorised(seen, dim, random)
+        else:
+            shape = seen.view_count, len(seen.image), dim
+            cameras = with_offsets(random_projections(*shape, random))
+        # A view that the start leaves at zero would stay there.
+        idle = np.linalg.svd(cameras[:, :, :-1], compute_uv=False)[:, -1] < 1e-3
+        cameras[idle] += 0.1 * random.standard_normal(cameras[idle].shape)
+        yield adjust(Fit(seen, cameras), Freedom("affine"), tolerance=1e-3)
+
+
+def _factorised(seen: Observations, dim: int, random: np.random.Generator) -> Floats:
+    """Tomasi and Kanade's A in W = A X of rank d, for centred keypoints W, with 0 where hidden."""
+    views, view_dim = seen.view_count, len(seen.image)
+    means = np.array([seen.sum_by_view(axis) for axis in seen.image]).T
+    means /= np.maximum(seen.view_sizes, 1)[:, None]
+    # The table may be mostly empty, so its leading vectors come from products with it.
+    centred = seen.image - seen.spread(means)
+    basis = with_offsets(random.standard_normal((views, view_dim, dim)))
+    for _ in range(10):
+        product = seen.camera_gradient(seen.cloud_gradient(basis, centred), centred)[:, :, :-1]
+        basis = with_offsets(orthonormal(product.reshape(-1, dim)).reshape(product.shape))
+    return with_offsets(basis[:, :, :-1] * np.sqrt(np.count_nonzero(seen.view_sizes)), means)
+
+
+def _grown(seen: Observations, dim: int, random: np.random.Generator) -> Floats:
+    """Solve a few close views, then add the views that see most of the points known so far.
+
+    A long chain of views has many false minima, and this walks past them all.
+    """
+    needed = -(-dim // len(seen.image))
+    first = int(seen.view[random.integers(len(seen.view))])
+    placed, shared = closest_views(seen, first, needed)
+    if not shared.any():
+        return _factorised(seen, dim, random)
+    cameras = _factorised(seen.keep(placed[seen.view] & shared[seen.point]), dim, random)
+    while not placed.all():
+        fit = Fit(seen, cameras, 1.0 * placed[seen.view])
+        known = seen.sum_by_point(placed[seen.view]) >= needed
+        support = np.where(placed, -1, seen.sum_by_view(known[seen.point]))
+        placed = placed | (support >= 0.7 * support.max())
+        # Weights are inverse variances of the points, or the noise would flatten the cloud.
+        weights = (known / fit.variances)[seen.point]
+        moments = seen.camera_gradient(fit.cloud, homogeneous(fit.cloud)[:, seen.point] * weights)
+        wanted = seen.camera_gradient(fit.cloud, seen.image * weights)[placed]
+        cameras[placed] = wanted @ np.linalg.pinv(moments[placed], rcond=1e-13, hermitian=True)
+    return cameras
+
+
+def closest_views(seen: Observations, first: int, count: int) -> tuple[Bools, Bools]:
+    """(K,) a view and the partners that share most with it, and (N,) the points they all see."""
+    views, shared = np.zeros(seen.view_count, bool), np.ones(seen.point_count, bool)
+    for _ in range(count):
+        views[first] = True
+        shared &= seen.sum_by_point(seen.view == first) > 0
+        first = int(np.where(views, -1, seen.sum_by_view(shared[seen.point])).argmax())
+    return views, shared

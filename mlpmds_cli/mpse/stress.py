@@ -22,14 +22,14 @@ _BLOCK_CELLS = 15_000
 _TINY = 1e-9
 
 
-class Pairs(Protocol):
+class ViewStress(Protocol):
     """The visible pairs of B views of m points. `totals`: (B,) sums of their squared distances."""
 
     @property
     def totals(self) -> Floats: ...
 
     def __call__(self, image: Floats) -> tuple[Floats, Floats]:
-        """(B,) sums of squared distance errors of a (q, B m) image, and half their gradient."""
+        """(B,) sum (d - D)^2 of a (q, B m) image, and by x_i, sum_j (1 - D / d) (x_i - x_j)."""
 
 
 class _Block(NamedTuple):
@@ -40,7 +40,7 @@ class _Block(NamedTuple):
     mask: Floats
 
 
-class StoredPairs:
+class MatrixStress:
     """The pairs of (B, m, m) matrices, but for those that are NaN."""
 
     def __init__(self, distances: Floats) -> None:
@@ -65,8 +65,8 @@ class StoredPairs:
             errors /= lengths
             sums[..., rows] += lifted[..., rows.start :] @ errors.mT
             sums[..., rows.start :] += lifted[..., rows] @ errors
-        pulls = lifted[:, :-1] * sums[:, -1:] - sums[:, :-1]
-        return values, pulls.swapaxes(0, 1).reshape(image.shape)
+        gradients = lifted[:, :-1] * sums[:, -1:] - sums[:, :-1]
+        return values, gradients.swapaxes(0, 1).reshape(image.shape)
 
     def by_point(self, image: Floats) -> Floats:
         """(B m,) each point's sum of squared distance errors."""
@@ -89,7 +89,7 @@ class StoredPairs:
             yield rows, errors, lengths
 
 
-class StreamedPairs:
+class KeypointStress:
     """The pairs of (q, m) keypoints in a ring: each point with those a few `shifts` further on.
 
     Shifts from 1 to m / 2 give every pair. With fewer, the ring is shuffled, the shifts are
@@ -112,16 +112,20 @@ class StreamedPairs:
         ring, count = np.tile(image.take(self.order, axis=1), 2), image.shape[1]
         ahead, behind, gradient = np.zeros_like(ring), np.zeros_like(ring), np.empty_like(image)
         value = ring_stress(tuple(ring), tuple(self.ring), self.shifts, _TINY, ahead, behind)
-        pulls = ahead[:, :count] + behind[:, :count] + behind[:, count:]
-        gradient[:, self.order] = self.scale * pulls
+        gradients = ahead[:, :count] + behind[:, :count] + behind[:, count:]
+        gradient[:, self.order] = self.scale * gradients
         return np.array([self.scale * value]), gradient
 
 
-class Stress:
-    """The paper's objective: the sum over the views' visible pairs, or over a `share` of them."""
+class MaskedStress:
+    """The paper's sum_k sum_i<j (D_kij - d_kij)^2 over the visible pairs, or a `share` of them."""
 
     def __init__(
-        self, seen: Observations, parts: Sequence[Pairs], jobs: int | None = 1, share: float = 1.0
+        self,
+        seen: Observations,
+        parts: Sequence[ViewStress],
+        jobs: int | None = 1,
+        share: float = 1.0,
     ) -> None:
         self.seen, self.jobs, self.share = seen, jobs, share
         self.totals = np.concatenate([part.totals for part in parts])
@@ -131,15 +135,15 @@ class Stress:
     def __call__(self, image: Floats) -> tuple[Floats, Floats]:
         """(K,) sums of squared distance errors for a (q, O) image, and half their gradient."""
         results = ordered_map(lambda part: part[0](image[:, part[1]]), self.parts, self.jobs)
-        sums, pulls = zip(*results, strict=True)
-        return np.concatenate(sums), np.concatenate(pulls, axis=1)
+        sums, gradients = zip(*results, strict=True)
+        return np.concatenate(sums), np.concatenate(gradients, axis=1)
 
     def by_view(self, sums: Floats) -> Floats:
         """(K,) each view's normalised stress; NaN for a view without a distance."""
         return np.sqrt(sums / np.where(self.totals > 0, self.totals, np.nan))
 
     def normalised(self, sums: Floats) -> float:
-        """The root of the squared errors over the squared distances."""
+        """sqrt(sum (d - D)^2 / sum D^2)."""
         return math.sqrt(sums.sum() / max(self.totals.sum(), 1e-300))
 
 
@@ -147,27 +151,27 @@ def pair_count(seen: Observations) -> int:
     return int((seen.view_sizes * (seen.view_sizes - 1) // 2).sum())
 
 
-def keypoint_stress(
+def stress_of_keypoints(
     seen: Observations, max_pairs: float, random: np.random.Generator, jobs: int | None
-) -> Stress:
+) -> MaskedStress:
     """The stress of keypoints, on a sample of about `max_pairs` pairs if there are more."""
     images, pairs = [seen.image[:, span] for span in seen.spans], pair_count(seen)
     if pairs <= min(max_pairs, _MAX_STORED_PAIRS):
-        return Stress(seen, store_pairs(pair_distances(each, each) for each in images))
+        return MaskedStress(seen, matrix_stresses(pair_distances(each, each) for each in images))
     shifts = len(seen.view)
     if pairs > max_pairs:
         shifts = max(_FEWEST_SHIFTS, int(max_pairs) // len(seen.view))
-    views = [StreamedPairs(each, shifts, random) for each in images]
+    views = [KeypointStress(each, shifts, random) for each in images]
     visited = sum(math.comb(len(view.order), 2) / view.scale for view in views)
-    return Stress(seen, views, jobs, visited / pairs)
+    return MaskedStress(seen, views, jobs, visited / pairs)
 
 
-def store_pairs(matrices: Iterable[Floats]) -> list[StoredPairs]:
+def matrix_stresses(matrices: Iterable[Floats]) -> list[MatrixStress]:
     """The views' (m, m) matrices, small ones of one size together, which saves many calls."""
     parts = []
     for count, alike in itertools.groupby(matrices, len):
         while batch := list(itertools.islice(alike, 1 + _BLOCK_CELLS // (count**2 + 1))):
-            parts.append(StoredPairs(np.stack(batch)))
+            parts.append(MatrixStress(np.stack(batch)))
     return parts
 
 

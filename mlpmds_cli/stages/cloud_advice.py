@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mlpmds_cli.io.names import list_names
-from mlpmds_cli.mpse.doubts import Doubt
+from mlpmds_cli.mpse.diagnostics.determinacy import Doubt
 from mlpmds_cli.mpse.result import Reconstruction
 from mlpmds_cli.units import format_count
 

@@ -22,8 +22,8 @@ from mlpmds_cli.io.tables import write_table
 from mlpmds_cli.io.views import Distances, Keypoints, read_views
 from mlpmds_cli.io.writers import output_format
 from mlpmds_cli.mpse.cameras import standard_projections
+from mlpmds_cli.mpse.diagnostics.determinacy import Doubt
 from mlpmds_cli.mpse.distances import embed_distances
-from mlpmds_cli.mpse.doubts import Doubt
 from mlpmds_cli.mpse.keypoints import embed_keypoints
 from mlpmds_cli.mpse.result import Reconstruction, check_dimensions
 from mlpmds_cli.mpse.settings import STANDARD_PROJECTIONS, MpseSettings

@@ -1,0 +1,1 @@
+"""What a low stress can hide: undetermined points, outliers, and cameras outside the model."""
