@@ -28,8 +28,3 @@ def squared_lengths(vectors: Floats) -> Floats:
 def middle(points: Floats) -> Floats:
     """The (k, 1) median of each axis. `np.median` would import numpy.ma, which takes 20 ms."""
     return np.sort(points, axis=1)[:, [points.shape[1] // 2]]
-
-
-# glibc gives large freed blocks back to the system, so a loop faults its temporaries in anew on
-# every turn. Once it has freed a block of this size, it keeps all smaller ones for reuse.
-np.empty(30 << 20, np.uint8)

@@ -1,6 +1,6 @@
 """What each stage can be told, with the defaults. Artifacts record these.
 
-This module imports nothing heavy, so that `--help` can show the defaults.
+This module imports nothing heavy, so that `help` can show the defaults.
 """
 
 from dataclasses import dataclass

@@ -10,6 +10,15 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def keep_freed_memory() -> None:
+    """Spare loops over blocks the page faults of their temporaries.
+
+    glibc gives large freed blocks back to the system. Once it has freed one of this size, which is
+    never touched, it keeps all smaller ones for reuse.
+    """
+    bytes(30 << 20)
+
+
 def thread_count(jobs: int | None) -> int:
     """`jobs`, or the number of cores that this process may use."""
     if jobs:

@@ -1,6 +1,7 @@
 """Imports run one way, and each heavy library stays in its place."""
 
 import ast
+import re
 
 import pytest
 from oracles import ROOT
@@ -15,6 +16,7 @@ LAYERS = [
     "quality",
     "mpse",
     "io",
+    "report",
     "plots",
     "stages",
     "api",
@@ -36,14 +38,24 @@ def rank(folder):
     return LAYERS.index(folder) if folder in LAYERS else -1
 
 
+def layer(path):
+    parts = path.relative_to(PACKAGE).parts
+    return parts[0] if len(parts) > 1 else PACKAGE.name
+
+
 def test_every_folder_has_a_layer():
-    assert {path.parent.name for path in MODULES} == {PACKAGE.name, *LAYERS}
+    assert set(map(layer, MODULES)) == {PACKAGE.name, *LAYERS}
 
 
 @pytest.mark.parametrize("folder", [PACKAGE.name, *LAYERS])
 def test_imports_run_one_way(folder):
-    for path in (path for path in MODULES if path.parent.name == folder):
+    for path in (path for path in MODULES if layer(path) == folder):
         for first, *rest in imported(path):
             assert folder in HOMES.get(first, {folder}), f"{path.name} imports {first}"
             if first == PACKAGE.name:
                 assert rank(rest[0]) <= rank(folder), f"{path.name} imports {rest[0]}"
+
+
+def test_only_the_command_line_names_flags():
+    for path in (path for path in MODULES if layer(path) != "cli"):
+        assert not re.findall(r"(?<![\w-])--[a-z]{2,}", path.read_text(encoding="utf-8")), path

@@ -9,7 +9,7 @@ from benchmarks.harness import ROOT
 from benchmarks.inputs import PLACES
 from benchmarks.paper.places import copy_gazetteer, greek_rows, split
 from benchmarks.paper.world import PARTS, SAMPLE
-from mlpmds_cli.io.models import load_model
+from mlpmds_cli.io.artifacts.models import load_model
 from mlpmds_cli.settings import ReadOptions
 
 

@@ -12,8 +12,8 @@ from scipy.spatial import KDTree
 
 from benchmarks.inputs import PLACES
 from mlpmds_cli.earth.coordinates import canonical, normals
-from mlpmds_cli.io.files import check_outputs
-from mlpmds_cli.io.points import open_points
+from mlpmds_cli.io.files.streams import check_outputs
+from mlpmds_cli.io.points.source import open_points
 from mlpmds_cli.settings import ReadOptions
 
 AXES = ["latitude", "longitude", "altitude"]

@@ -14,7 +14,7 @@ from mlpmds_cli.mpse.keypoints import embed_keypoints
 from mlpmds_cli.mpse.settings import SimulationSettings
 from mlpmds_cli.mpse.simulation import simulate_views
 from mlpmds_cli.quality.cloud import align, diameter, point_distances, transformed
-from mlpmds_cli.stages.compare_clouds import compare_clouds
+from mlpmds_cli.stages.evaluate.compare_clouds import compare_clouds
 from mlpmds_cli.stages.simulate import simulate
 
 TITLE = "Multi-perspective embedding (generated views; errors are shares of the diameter)"

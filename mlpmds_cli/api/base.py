@@ -23,15 +23,15 @@ from mlpmds_cli.api.inputs import (
 )
 from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.files import PathLike
-from mlpmds_cli.io.models import load_model, save_model
+from mlpmds_cli.io.artifacts.models import load_model, save_model
+from mlpmds_cli.io.files.streams import PathLike
 from mlpmds_cli.model.distortion import tissot
 from mlpmds_cli.model.inverse import Inverse
 from mlpmds_cli.model.projection import Model
 from mlpmds_cli.sampling.samplers import Drawn, make_sampler, weighted
 from mlpmds_cli.settings import DEFAULT_SEED, SampleSettings
-from mlpmds_cli.stages.additions import map_columns
-from mlpmds_cli.threads import ordered_map
+from mlpmds_cli.stages.project.additions import map_columns
+from mlpmds_cli.threads import keep_freed_memory, ordered_map
 
 _TASK_ROWS = 1 << 17
 RandomState = int | np.random.RandomState | np.random.Generator | None
@@ -40,6 +40,7 @@ Draw = Callable[[SampleSettings], Drawn]
 
 @cache
 def _pools() -> ThreadpoolController:
+    keep_freed_memory()
     return ThreadpoolController()
 
 
@@ -111,7 +112,7 @@ class MapEstimator(TransformerMixin, BaseEstimator):
         return (coordinates[::-1] if self._lon_first() else coordinates).T
 
     def distortion(self, X: Any) -> dict[str, Floats]:
-        """Tissot's measures at each row, under the names that `project --distortion` uses."""
+        """Tissot's measures at each row, under the names that `project` uses."""
         coordinates = self._coordinates(X, fitting=False)
         self.model_.require_earth_map("distortion")
         check_degrees(coordinates)

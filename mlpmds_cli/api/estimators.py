@@ -25,8 +25,8 @@ class MLPMDS(MapEstimator):
 
     A table's latitude and longitude are found by their names. For an array, `order` must say
     "latlon" or "lonlat"; "features" maps any numeric columns by Euclidean distance. The other
-    parameters are the options of `mlpmds run`, with `random_state` for `--seed` and `n_jobs` for
-    `--jobs`.
+    parameters are the options of `mlpmds run`, with `random_state` for `seed` and `n_jobs` for
+    `jobs`.
 
     >>> places = [[37.98, 23.73], [40.64, 22.94], [35.34, 25.13]]
     >>> MLPMDS(order="latlon").fit_transform(places).shape

@@ -9,10 +9,10 @@ from sklearn.utils.validation import check_array
 
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.axes import find_axes
-from mlpmds_cli.io.cells import Cells
-from mlpmds_cli.io.marks import fill_values
-from mlpmds_cli.io.names import geographic_pairs, list_names
+from mlpmds_cli.io.points.axes import find_axes
+from mlpmds_cli.io.points.cells import Cells
+from mlpmds_cli.io.points.marks import fill_values
+from mlpmds_cli.io.points.names import geographic_pairs, list_names
 from mlpmds_cli.settings import ReadOptions
 
 ORDERS = ("latlon", "lonlat", "features")

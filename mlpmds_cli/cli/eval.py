@@ -57,7 +57,7 @@ def command(
       mlpmds eval map.parquet --model model.npz -o report.html
       mlpmds eval utm.csv --x-column easting --y-column northing --max-rmse 250
     """
-    from mlpmds_cli.stages.evaluate import EvalSettings, evaluate
+    from mlpmds_cli.stages.evaluate.stage import EvalSettings, evaluate
 
     summary, text = evaluate(path, read, EvalSettings(**settings), reference, model_path, output)
     return Outcome(summary, text, None if max_rmse is None else _alert(summary, max_rmse))

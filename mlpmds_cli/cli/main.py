@@ -12,8 +12,9 @@ import click
 
 from mlpmds_cli.cli.reporting import fail
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.pipes import ReaderLeft
+from mlpmds_cli.io.files.pipes import ReaderLeft
 from mlpmds_cli.terminal import escape_lines
+from mlpmds_cli.threads import keep_freed_memory
 
 # In the order of `--help`. Each is the `command` of the module of the same name.
 COMMANDS = (
@@ -32,14 +33,16 @@ COMMANDS = (
 )
 
 
+def load_command(name: str) -> click.Command:
+    return importlib.import_module(f"mlpmds_cli.cli.{name}").command
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        return importlib.import_module(f"mlpmds_cli.cli.{cmd_name}").command
+        return load_command(cmd_name) if cmd_name in COMMANDS else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -77,7 +80,7 @@ def _clean_up_on_signals() -> None:
     def wait() -> None:
         number = signal.sigwait(wanted)
         # A command that has not finished importing that module has made no file.
-        getattr(sys.modules.get("mlpmds_cli.io.drafts"), "remove_temporaries", lambda: None)()
+        getattr(sys.modules.get("mlpmds_cli.io.files.drafts"), "remove_temporaries", lambda: None)()
         signal.pthread_sigmask(signal.SIG_UNBLOCK, wanted)
         signal.raise_signal(number)
         os._exit(128 + number)  # a container's first process does not die of its own signals
@@ -94,6 +97,7 @@ def main() -> None:
     # Imports make many objects and little garbage: collecting among them, and again at exit, is a
     # tenth of a short command's time.
     gc.set_threshold(200_000)
+    keep_freed_memory()
     if os.name == "posix":
         _clean_up_on_signals()
     try:

@@ -76,7 +76,7 @@ def command(**arguments: Any) -> Outcome:
     """
     if arguments["settings"].view_dim >= arguments["settings"].dim:
         raise click.UsageError("--view-dim must be less than --dim")
-    from mlpmds_cli.stages.cloud_advice import describe
+    from mlpmds_cli.report.cloud_advice import describe
     from mlpmds_cli.stages.mpse import mpse
 
     summary = mpse(**arguments)

@@ -60,7 +60,7 @@ def command(**arguments: Any) -> Outcome:
         arguments[key] for key in ("distortion", "geometry", "map_crs")
     ):
         raise click.UsageError("--inverse does not go with --distortion, --geometry or --map-crs")
-    from mlpmds_cli.stages.project import project
+    from mlpmds_cli.stages.project.stage import project
 
     summary = project(**arguments)
     outside = f"{summary['rows_outside']:,} ({summary['share_outside']:.2%})"

@@ -3,7 +3,6 @@
 import functools
 import json
 import logging
-import math
 import os
 import re
 import sys
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import click
 
+from mlpmds_cli import results
 from mlpmds_cli.cli.config import load_config
 from mlpmds_cli.terminal import escape_line
 
@@ -22,7 +22,7 @@ _URI_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s@]+@")
 class Outcome(NamedTuple):
     """What a command returns: the `--json` summary, the readable result, and what failed."""
 
-    summary: dict[str, Any]
+    summary: object
     text: str = ""
     failure: str | list[str] | None = None
 
@@ -47,13 +47,34 @@ def reported(command: Callable[..., Outcome]) -> Callable[..., None]:
         outcome = command(**arguments)
         data_on_stdout = any(arguments.get(key) in ("-", "/dev/stdout") for key in _OUTPUT_OPTIONS)
         if as_json:
-            say(json.dumps(_plain(outcome.summary), indent=2).split("\n"), err=data_on_stdout)
+            say(
+                json.dumps(results.as_json(outcome.summary), indent=2).split("\n"),
+                err=data_on_stdout,
+            )
         elif outcome.text and not quiet:
-            say(outcome.text.split("\n"), err=data_on_stdout)
+            say(as_flags(outcome.text).split("\n"), err=data_on_stdout)
         if failure := outcome.failure:
             fail([failure] if isinstance(failure, str) else failure)
 
     return wrapper
+
+
+def as_flags(message: str) -> str:
+    """The library writes a parameter as `name` or `name=value`; here it is that option's flag."""
+
+    def flag(found: re.Match[str]) -> str:
+        name = "--" + found[1].replace("_", "-")
+        return " ".join(filter(None, [name, found[2]])) if name in _every_flag() else found[0]
+
+    return re.sub(r"`([a-z_]+)(?:=([^`]+))?`", flag, message)
+
+
+@functools.cache
+def _every_flag() -> set[str]:
+    from mlpmds_cli.cli.main import COMMANDS, load_command
+
+    options = (option for name in COMMANDS for option in load_command(name).params)
+    return {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
 
 
 def say(lines: list[str], err: bool) -> None:
@@ -68,7 +89,7 @@ def say(lines: list[str], err: bool) -> None:
 
 def fail(messages: list[str]) -> NoReturn:
     """End the command with exit code 1 and a line for each message."""
-    say([f"Error: {message}" for message in messages], err=True)
+    say([f"Error: {as_flags(message)}" for message in messages], err=True)
     raise click.exceptions.Exit(1)
 
 
@@ -80,7 +101,7 @@ class _Messages(logging.Handler):
         self.warned: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage()
+        message = as_flags(record.getMessage())
         if record.levelno != logging.WARNING:
             say([message], err=True)
         elif message not in self.warned:
@@ -92,14 +113,3 @@ def _start_logging(level: int) -> None:
     logger = logging.getLogger("mlpmds_cli")
     logger.handlers = [_Messages()]
     logger.setLevel(level)
-
-
-def _plain(value: Any) -> Any:
-    """NumPy values as Python's, and null for the numbers that JSON lacks."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlpmds_cli.arrays import Floats
-from mlpmds_cli.mds.space import Space
+from mlpmds_cli.mds.distances import Space
 from mlpmds_cli.threads import ordered_map
 
 # An eigenvalue below this share of the first is rounding, not a dimension.

@@ -9,10 +9,10 @@ from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.earth.coordinates import canonical
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds import pairs
+from mlpmds_cli.mds.distances import Matrix
 from mlpmds_cli.mds.orientation import earth_frame, principal_frame
 from mlpmds_cli.mds.search import Problem, Search
 from mlpmds_cli.mds.solvers import Layout
-from mlpmds_cli.mds.space import Matrix
 from mlpmds_cli.mds.stress import MOST_STORED, Advance, ignore, stress_of
 from mlpmds_cli.settings import MdsSettings
 
@@ -74,7 +74,7 @@ def embed_matrix(
 def _embed(problem: Problem, twins: Ints, weights: Floats, search: Search) -> Embedding:
     settings = search.settings
     if settings.solver != "lbfgs" and settings.objective != "stress":
-        raise MlpmdsError(f"--objective {settings.objective} needs --solver lbfgs")
+        raise MlpmdsError(f"`objective` {settings.objective} needs `solver` lbfgs")
     pulling = solved = np.flatnonzero(problem.shares > 0)
     active = problem.take(pulling) if len(pulling) < len(problem.shares) else problem
     (layout, eigenvalues), most_anchors = search.solve(active), _ANCHORS

@@ -9,8 +9,8 @@ from mlpmds_cli.arrays import Floats, squared_lengths
 from mlpmds_cli.earth.coordinates import cartesian, normals, reduced_vectors
 from mlpmds_cli.mds import pairs
 from mlpmds_cli.mds.classical import NEGLIGIBLE, classical_layout
+from mlpmds_cli.mds.distances import Points, row_blocks
 from mlpmds_cli.mds.orientation import principal_frame
-from mlpmds_cli.mds.space import Points, row_blocks
 
 # Under both, NumPy is done long before numba has loaded. More rows are a block of a long table.
 _MOST_PLAIN_PAIRS, _MOST_PLAIN_ROWS = 2**21, 8000

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints, squared_lengths
 from mlpmds_cli.mds import pairs
-from mlpmds_cli.mds.space import Space, blur_of, row_blocks
+from mlpmds_cli.mds.distances import Space, blur_of, row_blocks
 
 # Beside a straight line of anchors only this share of its stiffness holds a point sideways.
 _LEAST_STIFFNESS = 1e-5

@@ -9,11 +9,11 @@ from mlpmds_cli.arrays import Floats, Ints, squared_lengths, sum_by
 from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.mds import pairs
 from mlpmds_cli.mds.classical import classical_layout
+from mlpmds_cli.mds.distances import ExactPoints, Points, Space, blur_of, formula_error
 from mlpmds_cli.mds.orientation import earth_frame
 from mlpmds_cli.mds.placement import Placer, Strain
 from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.mds.solvers import Layout, solve_lbfgs, solve_smacof
-from mlpmds_cli.mds.space import ExactPoints, Points, Space, blur_of, formula_error
 from mlpmds_cli.mds.starts import azimuthal_starts, closest_azimuthal, general_starts
 from mlpmds_cli.mds.stress import MOST_DOUBLE, Advance, Stress, for_all_pairs, ignore, stress_of
 from mlpmds_cli.sampling.cells import partition, representatives

@@ -13,8 +13,8 @@ from mlpmds_cli.earth.coordinates import (
     weighted_centre,
 )
 from mlpmds_cli.mds.classical import classical_mds
+from mlpmds_cli.mds.distances import Space
 from mlpmds_cli.mds.procrustes import fit_rigid
-from mlpmds_cli.mds.space import Space
 from mlpmds_cli.mds.stress import Stress
 
 _CENTRES_SCORED = 60

@@ -11,7 +11,7 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats, squared_lengths
 from mlpmds_cli.mds import pairs
-from mlpmds_cli.mds.space import Points, Space, block_rows, blur_of
+from mlpmds_cli.mds.distances import Points, Space, block_rows, blur_of
 from mlpmds_cli.threads import ordered_map
 
 Stress = Callable[[Floats], tuple[float, Floats]]

@@ -34,7 +34,7 @@ def check_alignable(earlier: Model, dim: int, features: int) -> None:
     if (earlier.dim, len(earlier.features)) != (dim, features):
         what = f"{len(earlier.features)} features" if earlier.features else "places"
         raise MlpmdsError(
-            f"--align-to needs a model of the same kind; that one maps {what} "
+            f"`align_to` needs a model of the same kind; that one maps {what} "
             f"to {earlier.dim} dimension{'s' * (earlier.dim > 1)}"
         )
 

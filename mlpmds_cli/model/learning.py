@@ -11,8 +11,8 @@ from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.orientation import frame_chart
 from mlpmds_cli.model.domain import Region
+from mlpmds_cli.model.fit.training import train_best
 from mlpmds_cli.model.projection import Model
-from mlpmds_cli.model.training import train_best
 from mlpmds_cli.sampling.sample import Sample
 from mlpmds_cli.settings import MdsSettings, TrainSettings
 
@@ -25,7 +25,7 @@ _NEAR_THE_RIM = 0.7
 def resolve_metric(settings: MdsSettings, on_earth: bool) -> MdsSettings:
     """The settings with their metric spelled out."""
     if not on_earth and settings.metric not in (None, "euclidean"):
-        raise MlpmdsError(f"--metric {settings.metric} is for places; features are Euclidean")
+        raise MlpmdsError(f"`metric` {settings.metric} is for places; features are Euclidean")
     return replace(settings, metric=settings.metric or ("geodesic" if on_earth else "euclidean"))
 
 
@@ -44,12 +44,12 @@ def learn(
     sample, positions = Sample(*map(np.ascontiguousarray, sample)), np.ascontiguousarray(positions)
     if not features and (mds.metric != "euclidean" or len(sample.coordinates) == 2):
         if altitude:
-            log.info("Only --metric euclidean uses altitude; this map is of the surface.")
+            log.info("Only `metric` euclidean uses altitude; this map is of the surface.")
         sample, altitude = sample._replace(coordinates=sample.coordinates[:2]), None
     order = np.random.default_rng(seed).permutation(len(sample.weights))
     held_out, shown = map(np.sort, np.split(order, [round(settings.holdout * len(order))]))
     if not sample.weights[shown].any():
-        raise MlpmdsError(f"--holdout {settings.holdout:g} leaves no point to learn from")
+        raise MlpmdsError(f"`holdout` {settings.holdout:g} leaves no point to learn from")
     model = train_best(sample, shown, positions, mds, settings, seed, features, altitude)
     recorded = {"mds": asdict(mds), "train": asdict(settings)}
     return replace(model, settings=recorded, facts=describe(model, sample)), held_out

@@ -68,7 +68,7 @@ class Mesher:
             if triangles.shape[1] > MOST_TRIANGLES:
                 raise MlpmdsError(
                     f"a mesh that close needs over {MOST_TRIANGLES:,} triangles, more than PROJ "
-                    "loads; give a larger --tolerance, or use a default model, which is smooth"
+                    "loads; give a larger `tolerance`, or use a default model, which is smooth"
                 )
         return self._trimmed(source, target, triangles)
 

@@ -9,9 +9,9 @@ from mlpmds_cli.arrays import Floats
 from mlpmds_cli.earth.coordinates import canonical, cartesian
 from mlpmds_cli.mds.landmarks import fit_landmarks
 from mlpmds_cli.mds.orientation import earth_frame, principal_frame
+from mlpmds_cli.model.fit.training import base_models
 from mlpmds_cli.model.learning import describe, resolve_metric
 from mlpmds_cli.model.projection import Model
-from mlpmds_cli.model.training import base_models
 from mlpmds_cli.sampling.maxmin import spread_out
 from mlpmds_cli.sampling.sample import Sample
 from mlpmds_cli.sampling.samplers import Drawn

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts import Record
-from mlpmds_cli.io.clouds import CLOUD_AXES
-from mlpmds_cli.io.columns import to_floats, to_numpy
+from mlpmds_cli.io.artifacts.records import Record
+from mlpmds_cli.io.formats.columns import to_floats, to_numpy
+from mlpmds_cli.io.multiview.clouds import CLOUD_AXES
 from mlpmds_cli.plots import style
 from mlpmds_cli.units import format_count
 

@@ -16,7 +16,7 @@ from mlpmds_cli.plots.maps import MapRows, draw_map
 from mlpmds_cli.plots.report import draw_report
 from mlpmds_cli.plots.style import render
 from mlpmds_cli.plots.tissot import draw_distortion
-from mlpmds_cli.plots.wording import Section, Summary, score_sections
+from mlpmds_cli.report.wording import Section, Summary, score_sections
 
 _STYLE = """
 body { margin: 0 auto; max-width: 62rem; padding: 1.5rem 1rem 4rem; background: #fff;

@@ -8,7 +8,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.plots.style import INK, MUTED, PALETTE, label, new_figure
-from mlpmds_cli.plots.wording import Length, Summary, format_share, length_format, methods_of
+from mlpmds_cli.report.wording import Length, Summary, format_share, length_format, methods_of
 
 # Errors this many times the map's own would flatten it to a line, so they get their own axis.
 _SHARED_AXIS_RATIO = 4

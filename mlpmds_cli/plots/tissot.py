@@ -15,7 +15,7 @@ from mlpmds_cli.plots.frame import Frame, key_title, map_page, round_down
 from mlpmds_cli.plots.graticule import draw_graticule, trace_graticule
 from mlpmds_cli.plots.points import draw_points
 from mlpmds_cli.plots.style import INK, PALETTE
-from mlpmds_cli.plots.wording import format_share
+from mlpmds_cli.report.wording import format_share
 
 _MESH_NODES = 360
 _LEVELS = 7

@@ -6,8 +6,8 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints, squared_lengths, sum_by
 from mlpmds_cli.mds import pairs
+from mlpmds_cli.mds.distances import Points, row_blocks
 from mlpmds_cli.mds.search import Problem
-from mlpmds_cli.mds.space import Points, row_blocks
 from mlpmds_cli.mds.stress import StoredStress
 from mlpmds_cli.model.distortion import tissot
 from mlpmds_cli.model.projection import Model

@@ -126,5 +126,5 @@ def _report(eps_km: float, clusters: int, size: int, rows: int) -> None:
     if clusters > size:
         text += f"; max-min thins their medoids to {size:,}"
     elif clusters < min(size, rows):
-        text += f", fewer than --size {size:,}; a smaller --eps-km may give more"
+        text += f", fewer than `size` {size:,}; a smaller `eps_km` may give more"
     log.info("%s.", text)

@@ -40,7 +40,7 @@ def make_sampler(settings: SampleSettings, on_earth: bool, seed: int) -> Sampler
     """The sampler that `settings.method` names, for places or for features."""
     if settings.method == "dbscan":
         if not on_earth:
-            raise MlpmdsError("--method dbscan is for places; with --features use cells or uniform")
+            raise MlpmdsError("`method` dbscan is for places; with `features` use cells or uniform")
         from mlpmds_cli.sampling.dbscan import DbscanSampler
 
         return DbscanSampler(settings)

@@ -9,9 +9,9 @@ from pyproj import CRS, Transformer
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io import crs
-from mlpmds_cli.io.files import all_or_none, atomic_output, check_outputs, scratch_folder
-from mlpmds_cli.io.models import load_model
-from mlpmds_cli.io.paths import PathLike, local_path
+from mlpmds_cli.io.artifacts.models import load_model
+from mlpmds_cli.io.files.paths import PathLike, local_path
+from mlpmds_cli.io.files.streams import all_or_none, atomic_output, check_outputs, scratch_folder
 from mlpmds_cli.model.mesh import Mesh, Mesher
 from mlpmds_cli.model.projection import Model
 
@@ -88,5 +88,5 @@ def _fitting_mesh(
             if errors.max() <= 0.9 * tolerance:
                 return mesh, text, errors
     raise MlpmdsError(
-        f"no mesh came within {tolerance:g} m of the model; give a larger --tolerance"
+        f"no mesh came within {tolerance:g} m of the model; give a larger `tolerance`"
     )

@@ -4,10 +4,10 @@ from dataclasses import asdict
 from typing import Any
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts import read_record
-from mlpmds_cli.io.files import PathLike, input_name
-from mlpmds_cli.io.models import load_model
-from mlpmds_cli.io.readers import ParquetReader, open_reader
+from mlpmds_cli.io.artifacts.models import load_model
+from mlpmds_cli.io.artifacts.records import read_record
+from mlpmds_cli.io.files.streams import PathLike, input_name
+from mlpmds_cli.io.formats.readers import ParquetReader, open_reader
 
 
 def info(path: PathLike) -> dict[str, Any]:

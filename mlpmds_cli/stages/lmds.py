@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mlpmds_cli.io.files import PathLike
+from mlpmds_cli.io.files.streams import PathLike
 from mlpmds_cli.model.triangulation import learn_landmarks
 from mlpmds_cli.settings import LandmarkSettings, ReadOptions, Workers
 from mlpmds_cli.stages.mapping import MapJob

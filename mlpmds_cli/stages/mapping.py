@@ -5,14 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
-from mlpmds_cli.io.files import PathLike, all_or_none, check_outputs
-from mlpmds_cli.io.models import save_model
-from mlpmds_cli.io.points import PointSource, open_points
+from mlpmds_cli.io.artifacts.models import save_model
+from mlpmds_cli.io.files.streams import PathLike, all_or_none, check_outputs
+from mlpmds_cli.io.points.source import PointSource, open_points
 from mlpmds_cli.model.projection import Model
 from mlpmds_cli.quality.estimate import estimate_error
 from mlpmds_cli.sampling.samplers import Drawn
 from mlpmds_cli.settings import ReadOptions, Workers
-from mlpmds_cli.stages.project import check_map, project_source
+from mlpmds_cli.stages.project.stage import check_map, project_source
 
 
 @dataclass(frozen=True)

@@ -10,21 +10,27 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts import Record
-from mlpmds_cli.io.columns import text_column, to_arrow, to_table
-from mlpmds_cli.io.files import PathLike, check_outputs
-from mlpmds_cli.io.listing import list_inputs
-from mlpmds_cli.io.points import PointSource, open_points
-from mlpmds_cli.io.samples import RADIUS, WEIGHT, column_choices, pulling_weights, sample_options
-from mlpmds_cli.io.tables import write_table
-from mlpmds_cli.io.writers import output_format
+from mlpmds_cli.io.artifacts.records import Record
+from mlpmds_cli.io.artifacts.samples import (
+    RADIUS,
+    WEIGHT,
+    column_choices,
+    pulling_weights,
+    sample_options,
+)
+from mlpmds_cli.io.files.listing import list_inputs
+from mlpmds_cli.io.files.streams import PathLike, check_outputs
+from mlpmds_cli.io.formats.columns import text_column, to_arrow, to_table
+from mlpmds_cli.io.formats.tables import write_table
+from mlpmds_cli.io.formats.writers import output_format
+from mlpmds_cli.io.points.source import PointSource, open_points
 from mlpmds_cli.mds.embed import Embedding, embed_matrix, embed_points
 from mlpmds_cli.model.learning import resolve_metric
 from mlpmds_cli.settings import DEFAULT_SEED, MOST_POINTS, MdsSettings, ReadOptions, Workers
-from mlpmds_cli.stages.additions import map_columns
-from mlpmds_cli.stages.progress import progress
-from mlpmds_cli.stages.project import check_map
-from mlpmds_cli.stages.scan import scan
+from mlpmds_cli.stages.project.additions import map_columns
+from mlpmds_cli.stages.project.stage import check_map
+from mlpmds_cli.stages.runtime.progress import progress
+from mlpmds_cli.stages.runtime.scan import scan
 
 log = logging.getLogger(__name__)
 
@@ -121,7 +127,7 @@ def mds_precomputed(
     table_format: str | None = None,
 ) -> dict[str, Any]:
     """Write the label and position of each item of a distance matrix. Gives the summary."""
-    from mlpmds_cli.io.matrices import read_matrix
+    from mlpmds_cli.io.matrices.distances import read_matrix
 
     check_outputs([output], [matrix])
     output_format(output, table_format)
@@ -144,7 +150,7 @@ def embedding_figures(
 ) -> dict[str, Any]:
     """How good a layout is. It warns of one that is unfinished or has fewer axes than asked for."""
     if not embedding.converged:
-        log.warning("MDS stopped at --max-passes %d before it converged.", settings.max_passes)
+        log.warning("MDS stopped at `max_passes` %d before it converged.", settings.max_passes)
     figures: dict[str, Any] = {
         "stress": embedding.stress,
         "rmse_m" if in_metres else "rmse": embedding.rmse,

@@ -11,24 +11,29 @@ import pyarrow as pa
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts import Record
-from mlpmds_cli.io.clouds import CLOUD_AXES, match_projections, projection_table, read_projections
-from mlpmds_cli.io.columns import text_column, to_arrow, to_numpy, to_table
-from mlpmds_cli.io.files import PathLike, all_or_none, check_outputs, input_name
-from mlpmds_cli.io.named import id_column
-from mlpmds_cli.io.paths import extension
-from mlpmds_cli.io.ply import write_ply
-from mlpmds_cli.io.tables import write_table
-from mlpmds_cli.io.views import Distances, Keypoints, read_views
-from mlpmds_cli.io.writers import output_format
+from mlpmds_cli.io.artifacts.records import Record
+from mlpmds_cli.io.files.paths import extension
+from mlpmds_cli.io.files.streams import PathLike, all_or_none, check_outputs, input_name
+from mlpmds_cli.io.formats.columns import text_column, to_arrow, to_numpy, to_table
+from mlpmds_cli.io.formats.ply import write_ply
+from mlpmds_cli.io.formats.tables import write_table
+from mlpmds_cli.io.formats.writers import output_format
+from mlpmds_cli.io.multiview.clouds import (
+    CLOUD_AXES,
+    match_projections,
+    projection_table,
+    read_projections,
+)
+from mlpmds_cli.io.multiview.id_tables import id_column
+from mlpmds_cli.io.multiview.views import Distances, Keypoints, read_views
 from mlpmds_cli.mpse.cameras import standard_projections
 from mlpmds_cli.mpse.diagnostics.determinacy import Doubt
 from mlpmds_cli.mpse.distances import embed_distances
 from mlpmds_cli.mpse.keypoints import embed_keypoints
 from mlpmds_cli.mpse.result import Reconstruction, check_dimensions
 from mlpmds_cli.mpse.settings import STANDARD_PROJECTIONS, MpseSettings
+from mlpmds_cli.report.cloud_advice import cautions
 from mlpmds_cli.settings import DEFAULT_SEED
-from mlpmds_cli.stages.cloud_advice import cautions
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +86,7 @@ def mpse(
 
 
 def projection_file(projections: str | None) -> str | None:
-    """The file that `--projections` names, unless it names a standard set."""
+    """The file that `projections` names, unless it names a standard set."""
     return None if projections in STANDARD_PROJECTIONS else projections
 
 

@@ -12,15 +12,15 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.colours import as_categories, as_dates, as_numbers
-from mlpmds_cli.io.files import atomic_output, check_outputs
-from mlpmds_cli.io.maps import MapFile, MapTable, open_map
-from mlpmds_cli.io.names import find_column
-from mlpmds_cli.io.paths import extension
-from mlpmds_cli.io.samples import WEIGHT
+from mlpmds_cli.io.artifacts.colours import as_categories, as_dates, as_numbers
+from mlpmds_cli.io.artifacts.maps import MapFile, MapTable, open_map
+from mlpmds_cli.io.artifacts.samples import WEIGHT
+from mlpmds_cli.io.files.paths import extension
+from mlpmds_cli.io.files.streams import atomic_output, check_outputs
+from mlpmds_cli.io.points.names import find_column
 from mlpmds_cli.quality.unit import could_be_metres
 from mlpmds_cli.settings import ReadOptions
-from mlpmds_cli.stages.own_model import model_of
+from mlpmds_cli.stages.evaluate.own_model import model_of
 
 if TYPE_CHECKING:
     from mlpmds_cli.plots.colours import Colouring
@@ -49,15 +49,15 @@ def plot(
     """Draw an artifact into a PNG, SVG or PDF file, and say what was drawn."""
     image_format = image_format or ("png" if output == "-" else extension(output)[1:])
     if image_format not in IMAGE_FORMATS:
-        raise MlpmdsError(f"{output} must end in .png, .svg or .pdf; or give --format")
+        raise MlpmdsError(f"{output} must end in .png, .svg or .pdf; or give `format`")
     check_outputs([output], [path, settings.model_path])
     file = open_map(path, read, settings.columns)
     if file.kind not in _DRAWINGS:
         raise MlpmdsError(f"{file.name} is of the unknown kind {file.kind!r}; upgrade mlpmds")
     if settings.color and file.kind not in ("map", "embedding", "sample"):
-        raise MlpmdsError(f"--color is for maps and samples, and {file.name} is a {file.kind}")
+        raise MlpmdsError(f"`color` is for maps and samples, and {file.name} is a {file.kind}")
     if settings.model_path and file.kind not in ("map", "embedding"):
-        raise MlpmdsError(f"--model is for maps, and {file.name} is a {file.kind}")
+        raise MlpmdsError(f"`model` is for maps, and {file.name} is a {file.kind}")
     drawing = _DRAWINGS[file.kind](file, file.options(read), settings)
     from mlpmds_cli.plots.style import label, render
 
@@ -129,7 +129,7 @@ def _sample(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing
     read = replace(read, weight_column=WEIGHT, include_zero=True)
     table = _read_while_loading(file, read, {color}, settings.jobs)
     if table.coordinates is None:
-        raise MlpmdsError(f"{file.name} has no latitude and longitude; give its --features")
+        raise MlpmdsError(f"{file.name} has no latitude and longitude; give its `features`")
     from mlpmds_cli.plots.maps import draw_sample
 
     points = table.of_shown(table.coordinates), table.of_shown(table.weights)
@@ -138,21 +138,21 @@ def _sample(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing
 
 
 def _model(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
-    from mlpmds_cli.io.models import load_model
+    from mlpmds_cli.io.artifacts.models import load_model
     from mlpmds_cli.plots.tissot import draw_distortion
 
     return functools.partial(draw_distortion, load_model(file.path))
 
 
 def _report(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
-    from mlpmds_cli.io.reports import read_report
+    from mlpmds_cli.io.artifacts.reports import read_report
     from mlpmds_cli.plots.report import draw_report
 
     return functools.partial(draw_report, *read_report(file.path))
 
 
 def _cloud(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
-    from mlpmds_cli.io.tables import read_table
+    from mlpmds_cli.io.formats.tables import read_table
     from mlpmds_cli.plots.cloud import draw_cloud
 
     table = read_table(file.path, read.encoding)

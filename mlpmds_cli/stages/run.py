@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from mlpmds_cli.io.files import PathLike
-from mlpmds_cli.io.models import load_model
+from mlpmds_cli.io.artifacts.models import load_model
+from mlpmds_cli.io.files.streams import PathLike
 from mlpmds_cli.model.frames import check_alignable
 from mlpmds_cli.model.learning import resolve_metric
 from mlpmds_cli.settings import MdsSettings, ReadOptions, SampleSettings, TrainSettings, Workers

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts import Record
-from mlpmds_cli.io.files import PathLike, check_outputs
-from mlpmds_cli.io.points import PointBatch, PointSource, RowCounts, open_points
-from mlpmds_cli.io.samples import nothing_to_learn, sample_table
-from mlpmds_cli.io.tables import write_table
-from mlpmds_cli.io.writers import output_format
+from mlpmds_cli.io.artifacts.records import Record
+from mlpmds_cli.io.artifacts.samples import nothing_to_learn, sample_table
+from mlpmds_cli.io.files.streams import PathLike, check_outputs
+from mlpmds_cli.io.formats.tables import write_table
+from mlpmds_cli.io.formats.writers import output_format
+from mlpmds_cli.io.points.source import PointBatch, PointSource, RowCounts, open_points
 from mlpmds_cli.sampling.samplers import Drawn, Sampler, make_sampler, weighted
 from mlpmds_cli.settings import ReadOptions, SampleSettings, Workers
-from mlpmds_cli.stages.scan import scan
+from mlpmds_cli.stages.runtime.scan import scan
 
 log = logging.getLogger(__name__)
 

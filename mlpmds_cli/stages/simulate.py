@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.clouds import projection_table, read_cloud, read_projections
-from mlpmds_cli.io.files import PathLike, all_or_none, check_outputs
-from mlpmds_cli.io.named import numbered
-from mlpmds_cli.io.tables import write_table
-from mlpmds_cli.io.views import Keypoints, keypoint_table
-from mlpmds_cli.io.writers import output_format
+from mlpmds_cli.io.files.streams import PathLike, all_or_none, check_outputs
+from mlpmds_cli.io.formats.tables import write_table
+from mlpmds_cli.io.formats.writers import output_format
+from mlpmds_cli.io.multiview.clouds import projection_table, read_cloud, read_projections
+from mlpmds_cli.io.multiview.id_tables import numbered
+from mlpmds_cli.io.multiview.views import Keypoints, keypoint_table
 from mlpmds_cli.mpse.cameras import standard_projections
 from mlpmds_cli.mpse.settings import SimulationSettings
 from mlpmds_cli.mpse.simulation import simulate_views
@@ -43,7 +43,7 @@ def simulate(
         given = standard_projections(projections, settings.views, settings.view_dim, dim)
     views = simulate_views(positions[:, placed], settings, given, seed)
     if not len(views.point):
-        raise MlpmdsError("no view sees any point; raise --visible")
+        raise MlpmdsError("no view sees any point; raise `visible`")
     keypoints = Keypoints(view_ids, ids, views.view, placed[views.point], views.image)
     with all_or_none():
         if save_projections is not None:

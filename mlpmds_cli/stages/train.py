@@ -7,17 +7,17 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts import Record, read_record, require_kind
-from mlpmds_cli.io.files import PathLike, check_outputs, input_name
-from mlpmds_cli.io.models import load_model, save_model
-from mlpmds_cli.io.points import open_points
-from mlpmds_cli.io.samples import RADIUS, pulling_weights
+from mlpmds_cli.io.artifacts.models import load_model, save_model
+from mlpmds_cli.io.artifacts.records import Record, read_record, require_kind
+from mlpmds_cli.io.artifacts.samples import RADIUS, pulling_weights
+from mlpmds_cli.io.files.streams import PathLike, check_outputs, input_name
+from mlpmds_cli.io.points.source import open_points
 from mlpmds_cli.model.frames import aligned
 from mlpmds_cli.model.learning import learn
 from mlpmds_cli.model.projection import Model
 from mlpmds_cli.sampling.sample import Sample
 from mlpmds_cli.settings import MdsSettings, ReadOptions, TrainSettings
-from mlpmds_cli.stages.additions import map_columns
+from mlpmds_cli.stages.project.additions import map_columns
 
 
 def train(

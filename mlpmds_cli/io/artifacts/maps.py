@@ -1,0 +1,257 @@
+"""Read a map: one of ours, an embedding, or any table with positions beside coordinates."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.artifacts.provenance import (
+    as_recorded,
+    check_one_map,
+    check_one_pair,
+    recorded_axes,
+)
+from mlpmds_cli.io.artifacts.records import Record, read_record, require_kind
+from mlpmds_cli.io.artifacts.samples import RADIUS, WEIGHT
+from mlpmds_cli.io.files.listing import InputFile, list_inputs
+from mlpmds_cli.io.files.streams import PathLike, input_name
+from mlpmds_cli.io.formats.columns import is_valid, text_column, to_numpy, whole
+from mlpmds_cli.io.formats.parquet.geoparquet import geo_metadata
+from mlpmds_cli.io.formats.readers import open_reader
+from mlpmds_cli.io.formats.schemas import unify
+from mlpmds_cli.io.points.axes import is_header
+from mlpmds_cli.io.points.names import find_column, geographic_pairs, list_names, match_column
+from mlpmds_cli.io.points.source import PointBatch, PointSource, RowCounts, open_files
+from mlpmds_cli.settings import ReadOptions
+from mlpmds_cli.threads import ordered_map
+
+_CLOUD_COLUMNS = ("point", "x", "y", "z")
+# Some tools write a huge number for a point that they cannot place.
+_FAR = 1e30
+
+
+@dataclass(frozen=True)
+class MapTable:
+    """The n rows of a map that pass the filter.
+
+    `positions` is (dim, n) and `coordinates` (P, n), or None in a table that has none; both hold
+    NaN where a row lacks them. `usable` rows have coordinates, and are not at 0/0 unless asked.
+    `axes` are the columns that the coordinates were read from.
+    """
+
+    positions: Floats
+    coordinates: Floats | None
+    weights: Floats | None
+    usable: Bools
+    carried: pa.Table
+    counts: RowCounts
+    axes: tuple[str, ...]
+
+    @property
+    def placed(self) -> Bools:
+        """Which rows have a position."""
+        return np.asarray(((self.positions < _FAR) & (self.positions > -_FAR)).all(axis=0))
+
+    @cached_property
+    def shown(self) -> Bools:
+        """Which rows are usable and have a position."""
+        return self.usable & self.placed
+
+    def of_shown(self, values: Any) -> Any:
+        """The shown rows of (..., n) values, with no copy if that is all of them."""
+        return values if self.shown.all() else values.compress(self.shown, axis=-1)
+
+
+@dataclass(frozen=True)
+class MapFile:
+    """A file, folder or pattern that may hold a map, before its rows are read.
+
+    `columns` are the position columns that the user named, if any.
+    """
+
+    path: PathLike
+    files: list[InputFile]
+    records: list[Record | None]
+    schema: pa.Schema
+    columns: tuple[str, ...]
+
+    @property
+    def record(self) -> Record | None:
+        return self.records[0]
+
+    @property
+    def name(self) -> str:
+        return input_name(self.path)
+
+    @property
+    def kind(self) -> str:
+        """What the record says, or what the columns of a table without one suggest."""
+        if self.record is not None:
+            return "map" if self.columns and self.record.kind == "cloud" else self.record.kind
+        if self.columns or self.column("map_x"):
+            return "map"
+        if all(map(self.column, _CLOUD_COLUMNS)):
+            return "cloud"
+        return "sample" if self.column(WEIGHT) and self.column(RADIUS) else "map"
+
+    def detail(self, key: str) -> str | None:
+        """A name or hash that the record gives for how the map was made."""
+        value = self.record and self.record.details.get(key)
+        return str(value) if value else None
+
+    def column(self, name: str) -> str | None:
+        """The table's own spelling of a column's name; None if it has no such column."""
+        return match_column(name, self.schema.names)
+
+    def added_column(self, name: str) -> str | None:
+        """A column that mlpmds adds to a table, under the prefix that it was given."""
+        named = self.columns[0] if self.columns else ""
+        prefix = named.removesuffix("map_x") if named.endswith("map_x") else self.detail("prefix")
+        return self.column(f"{prefix or ''}{name}")
+
+    @property
+    def is_recorded(self) -> bool:
+        """Whether the positions are those that a record describes."""
+        own = self.column(f"{self.detail('prefix') or ''}map_x")
+        return self.record is not None and all(self.column(x) == own for x in self.columns[:1])
+
+    @property
+    def in_metres(self) -> bool | None:
+        """Whether the positions are metres; None if no record says."""
+        if not self.is_recorded:
+            return None
+        return not (self.detail("features") or self.detail("metric") == "precomputed")
+
+    def options(self, read: ReadOptions) -> ReadOptions:
+        """These options, with the columns and CRS that the map was made from, or else others."""
+        made = as_recorded(read, self.record)
+        known = self.is_recorded and self.detail("columns")
+        if self.kind in ("map", "embedding") and not (known or made.features):
+            check_one_pair(self.schema.names, self.position_columns(), read, self.name)
+        # The rows that a map of ours left unplaced have been reported once already.
+        return made if self.record is None else replace(made, on_invalid="null")
+
+    def has_coordinates(self, read: ReadOptions) -> bool:
+        named = read.features or read.lat_column or read.lon_column or read.crs
+        return bool(named or geographic_pairs(self.schema.names) or geo_metadata(self.schema))
+
+    def position_columns(self) -> tuple[str, ...]:
+        if self.columns:
+            return tuple(find_column(name, self.schema.names, self.name) for name in self.columns)
+        found = tuple(filter(None, map(self.added_column, ("map_x", "map_y", "map_z"))))
+        if self.added_column("map_x"):
+            return found
+        if self.record is not None:
+            require_kind(self.path, self.record, "map", "embedding")
+        raise MlpmdsError(
+            f"{self.name} has no column map_x; it has {list_names(self.schema.names)}; make a map "
+            "with `mlpmds run`, or name another tool's positions with `x_column` and `y_column`"
+        )
+
+    def read(
+        self, read: ReadOptions, carry: Sequence[str] = (), jobs: int | None = None
+    ) -> MapTable:
+        """The rows, with the columns of `carry`, whose texts may be left in a dictionary."""
+        columns = () if self.kind == "sample" and not self.columns else self.position_columns()
+        known = self.has_coordinates(read)
+        source = self._open(read if known else replace(read, features=columns), columns, carry)
+        table = _gather(source, columns, carry, jobs)
+        return table if known else replace(table, coordinates=None)
+
+    def _open(
+        self, read: ReadOptions, columns: tuple[str, ...], carry: Sequence[str]
+    ) -> PointSource:
+        """Unless other coordinates are named, each file is read by its own record."""
+        first = recorded_axes(self.record)
+        own = replace(read, **first) == read
+        sources = [
+            open_files([file], replace(read, **recorded_axes(record)) if own else read, columns)
+            for file, record in zip(self.files, self.records, strict=True)
+        ]
+        schema = unify(
+            [(each.name, pa.schema(f for f in each.schema if f.name in carry)) for each in sources]
+        )
+        return PointSource(tuple(source.files[0] for source in sources), schema)
+
+
+def open_map(path: PathLike, read: ReadOptions, columns: tuple[str, ...] = ()) -> MapFile:
+    """Look at an artifact's record and columns. The files of a folder must be of one map."""
+    files = list_inputs(path)
+    first, records = files[0], [read_record(file.path) for file in files]
+    check_one_map(files, records)
+    if records[0] is not None and records[0].kind == "model":
+        return MapFile(path, files, records, pa.schema([]), columns)
+
+    def names_columns(cells: list[str]) -> bool:
+        return is_header(read, cells) or bool(match_column((*columns, "map_x")[0], cells))
+
+    schema = open_reader(first.path, read.encoding, names_columns, once=False).schema
+    for name in sorted(first.partition.keys() - set(schema.names)):
+        schema = schema.append(pa.field(name, pa.string()))
+    return MapFile(path, files, records, schema, columns)
+
+
+def _gather(
+    source: PointSource, columns: tuple[str, ...], carry: Sequence[str], jobs: int | None
+) -> MapTable:
+    """All rows. Where their number is known beforehand, no row is ever held twice."""
+    schema = pa.schema(map(source.schema.field, carry))
+    loaders = (loader for part in source.parts() for loader in part.loaders(schema))
+    batches: Iterable[PointBatch] = ordered_map(lambda loader: loader(), loaders, jobs)
+    room = source.row_count
+    if room is None:
+        batches = list(batches)
+        room = sum(batch.counts.rows for batch in batches)
+    numbers, usable, counts = np.empty(0), np.empty(room, bool), RowCounts()
+    tables: list[pa.Table] = []
+    for batch in batches:
+        weights = [] if batch.weights is None else [batch.weights]
+        axes = [*batch.coordinates, *(batch.extra[name] for name in columns), *weights]
+        if not tables:
+            numbers = np.empty((len(axes), room))
+        rows = slice(counts.rows, counts.rows + batch.counts.rows)
+        np.stack(axes, out=numbers[:, rows])
+        usable[rows], counts = batch.usable, counts + batch.counts
+        tables.append(batch.table)
+    if not counts.rows:
+        raise MlpmdsError(f"{source.name} has no rows" + " that pass `where`" * bool(counts.read))
+    numbers = np.ascontiguousarray(numbers[:, : counts.rows])
+    coordinates, positions, rest = np.split(
+        numbers, np.cumsum([len(batch.coordinates), len(columns)])
+    )
+    return MapTable(
+        positions,
+        coordinates,
+        rest[0] if weights else None,
+        usable[: counts.rows],
+        _joined(tables),
+        counts,
+        tuple(dict.fromkeys(name for file in source.files for name in file.axes.names)),
+    )
+
+
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    """Tables end to end. A column stays a dictionary only if it is one in them all."""
+    if any(table.schema != tables[0].schema for table in tables):
+        tables = [pa.table(list(map(whole, each.columns)), each.column_names) for each in tables]
+    return pa.concat_tables(tables)
+
+
+def parse_flags(table: pa.Table, file: str) -> Bools:
+    """A table's first column as booleans, however a text file spells them. A blank is true."""
+    name, array = table.column_names[0], whole(table.column(0))
+    if array.type != pa.bool_():
+        import pyarrow.compute as pc
+
+        texts = pc.utf8_trim_whitespace(array.cast(pa.string()))
+        blank = pc.is_in(texts, text_column([""]))
+        try:
+            array = pc.if_else(blank, pa.nulls(len(texts), texts.type), texts).cast(pa.bool_())
+        except pa.ArrowInvalid as error:
+            raise MlpmdsError(f"{file}: {name} must be true or false ({error})") from error
+    return to_numpy(array) | ~is_valid(array)

@@ -1,0 +1,195 @@
+"""The files that a path, a folder or a pattern stands for."""
+
+import fnmatch
+import logging
+import math
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from pyarrow.fs import FileSelector, FileType
+
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.files.paths import (
+    PathLike,
+    file_info,
+    is_pipe,
+    is_uri,
+    join,
+    local_path,
+    locate,
+    split_query,
+    without_query,
+)
+from mlpmds_cli.units import format_count, format_names
+
+logger = logging.getLogger(__name__)
+
+_FORMATS = (".parquet", ".parq", ".pq", ".geoparquet", ".csv", ".tsv", ".tab", ".txt")
+_ARCHIVES = (".gz", ".zip")
+_NOTES = re.compile(r"readme(\.\w+)?", re.IGNORECASE)
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+class InputFile(NamedTuple):
+    """A file, and its path below the folder or pattern that found it."""
+
+    path: str
+    relative: str
+
+    @property
+    def partition(self) -> dict[str, str | None]:
+        """The columns that Hive's `name=value` folders give to each of the file's rows."""
+        pairs = [part.split("=", 1) for part in self.relative.split("/")[:-1] if "=" in part]
+        return {unquote(key): None if text == _HIVE_NULL else unquote(text) for key, text in pairs}
+
+    @property
+    def stem(self) -> str:
+        """The relative path without the extensions of a format. A date after a dot is none."""
+        stem = self.relative
+        for suffixes in _ARCHIVES, (*_FORMATS, ".npz"):
+            if PurePosixPath(stem).suffix.lower() in suffixes:
+                stem = stem.rpartition(".")[0]
+        return stem
+
+
+class Listing(NamedTuple):
+    """The files to read, and the paths of those in the same folders that are not read."""
+
+    files: list[InputFile]
+    skipped: list[str]
+
+
+def list_inputs(paths: PathLike | Iterable[PathLike]) -> list[InputFile]:
+    """The files of each path in turn; those of a folder or pattern in the order of their names."""
+    return find_inputs(paths).files
+
+
+def find_inputs(paths: PathLike | Iterable[PathLike], allow_empty: bool = False) -> Listing:
+    """`list_inputs`, and what it skips. A folder or pattern adds no file that is there already."""
+    listed = [paths] if isinstance(paths, str) or not isinstance(paths, Iterable) else paths
+    found = [(path, _expand(path, allow_empty)) for path in map(str, listed)]
+    seen = {_real(path) for path, listing in found if listing is None}
+    files, skipped = [], []
+    for path, listing in found:
+        if listing is None:
+            name = PurePosixPath(without_query(path)).name
+            files.append(InputFile(path, unquote(name) if is_uri(path) else name))
+        else:
+            files += _unseen(listing.files, seen)
+            skipped += listing.skipped
+    if skipped:
+        count, names = format_count(len(skipped), "file"), format_names(skipped)
+        logger.warning("Skipped %s, not named as a table: %s.", count, names)
+    return Listing(files, skipped)
+
+
+def is_folder(path: PathLike) -> bool:
+    return _file_type(str(path)) == FileType.Directory
+
+
+def walk(folder: str, depth: float = math.inf) -> list[InputFile]:
+    """The files in a folder, down to this many levels, in the order of their names."""
+    if local := local_path(folder):
+        names = list(_walk_local(local, depth, (local,))) if local.is_dir() else []
+    else:
+        system, inner = locate(folder)
+        found = system.get_file_info(FileSelector(inner, allow_not_found=True, recursive=depth > 1))
+        names = [PurePosixPath(info.path).relative_to(inner) for info in found if info.is_file]
+    return [
+        InputFile(join(folder, str(name)), str(name))
+        for name in sorted(names)
+        if not any(map(_is_hidden, name.parent.parts))
+    ]
+
+
+def _walk_local(folder: Path, depth: float, above: tuple[Path, ...]) -> Iterator[PurePosixPath]:
+    """pyarrow's own walk goes round a loop of links, and stops at a name that is not UTF-8."""
+    for name in (entry.name for entry in folder.iterdir()):
+        if not (folder / name).is_dir():
+            yield PurePosixPath(name)
+        elif depth > 1 and not _is_hidden(name):
+            real = (folder / name).resolve()
+            if not any(passed.is_relative_to(real) for passed in above):
+                yield from (name / below for below in _walk_local(real, depth - 1, (*above, real)))
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def _real(path: str) -> str:
+    return str(local_path(path) or without_query(path))
+
+
+def _unseen(files: list[InputFile], seen: set[str]) -> list[InputFile]:
+    """Each file once, by its own name sooner than by a link's. Adds them to `seen`."""
+    real = {file: _real(file.path) for file in files}
+    chosen = set()
+    for file in sorted(files, key=lambda file: not real[file].endswith(f"/{file.relative}")):
+        if real[file] not in seen:
+            seen.add(real[file])
+            chosen.add(file)
+    return [file for file in files if file in chosen]
+
+
+def _file_type(path: str) -> FileType:
+    if is_pipe(path):
+        return FileType.File
+    if (local := local_path(path)) is None:
+        return file_info(path).type
+    if not local.exists():
+        return FileType.NotFound
+    return FileType.Directory if local.is_dir() else FileType.File
+
+
+def _expand(path: str, allow_empty: bool) -> Listing | None:
+    """What a folder or a pattern holds; None for a file."""
+    kind = _file_type(path)
+    if kind == FileType.Directory:
+        listing = _tables(path)
+        if listing.files or allow_empty:
+            return listing
+        others = f", only {format_names(listing.skipped)}" if listing.skipped else ""
+        raise MlpmdsError(f"the folder {path} holds no Parquet, CSV, TSV or text file{others}")
+    if kind != FileType.NotFound:
+        return None
+    base, query = split_query(path)
+    if wildcard := re.search(r"[^/]*[*?\[].*", base):
+        if found := _match((base[: wildcard.start()] or ".") + query, wildcard[0].split("/")):
+            return Listing(found, [])
+        raise MlpmdsError(f"no file matches {path}")
+    raise MlpmdsError(f"{path} does not exist")
+
+
+def _tables(folder: str) -> Listing:
+    """Notes, and what writers leave beside their tables, are not even counted as skipped."""
+    listing = Listing([], [])
+    for file in walk(folder):
+        name = PurePosixPath(file.relative).name
+        is_table = name.lower().endswith(_FORMATS + _ARCHIVES) and not is_pipe(file.path)
+        if name.startswith(".") or _NOTES.fullmatch(name) or (_is_hidden(name) and not is_table):
+            continue
+        if is_table and not _is_hidden(name) and not name.lower().startswith("readme"):
+            listing.files.append(file)
+        else:
+            listing.skipped.append(file.path)
+    return listing
+
+
+def _match(folder: str, pattern: list[str]) -> list[InputFile]:
+    files = walk(folder, math.inf if "**" in pattern else len(pattern))
+    named = ((file, file.relative.split("/")) for file in files)
+    found = [file for file, parts in named if _matches(parts, pattern)]
+    # A named pipe that nobody writes to would hold the run for ever.
+    return [f for f in found if not (_is_hidden(PurePosixPath(f.relative).name) or is_pipe(f.path))]
+
+
+def _matches(parts: list[str], pattern: list[str]) -> bool:
+    if not parts or not pattern:
+        return not parts and not pattern
+    if pattern[0] == "**":
+        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
+    return fnmatch.fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])

@@ -1,0 +1,1 @@
+"""Tables as the bytes of each file format."""

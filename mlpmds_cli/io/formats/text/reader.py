@@ -1,0 +1,266 @@
+"""Delimited text. It is cut into blocks of whole rows, so that threads can parse them apart.
+
+Every cell stays the text that it was, except in a GeoNames dump, whose types are known.
+"""
+
+import codecs
+import csv
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from mlpmds_cli.arrays import Bools
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.files.streams import PathLike, input_name
+from mlpmds_cli.io.formats.columns import to_arrow, to_floats, to_numpy
+from mlpmds_cli.io.formats.text.blocks import Block, cut_blocks, too_long
+from mlpmds_cli.io.formats.text.decoding import read_chunks, wrong_encoding
+from mlpmds_cli.io.formats.text.dialect import (
+    MAX_COLUMNS,
+    MAX_LINE_BYTES,
+    HeaderTest,
+    Layout,
+    Row,
+    data_above,
+    detect_layout,
+    is_blank,
+    is_comment,
+    numeric_cells,
+    split_rows,
+)
+from mlpmds_cli.units import format_count
+
+BLOCK_BYTES = 8 << 20
+_FEWEST_LINES_JUDGED = 8
+_GEONAMES_INTEGERS = ("geonameid", "population", "elevation", "dem")
+_GEONAMES_NO_HEIGHT = -9999
+_SKIPPED = b"lines_skipped"
+
+
+class TextTable(NamedTuple):
+    """A whole text table. Give `layout.decimal_comma` to `parse_numbers`."""
+
+    table: pa.Table
+    layout: Layout
+
+
+@dataclass(frozen=True)
+class TextFile:
+    """A text table whose layout is known. `arriving` is the text of a pipe that is read once."""
+
+    path: str
+    encoding: str | None
+    layout: Layout
+    arriving: Iterator[bytes] | None = None
+
+    @property
+    def schema(self) -> pa.Schema:
+        integers = _GEONAMES_INTEGERS if self.layout.geonames else ()
+        names = self.layout.names
+        return pa.schema((name, pa.int64() if name in integers else pa.string()) for name in names)
+
+    def blocks(self, size: int = BLOCK_BYTES) -> Iterator[Block]:
+        """The rows, in blocks of about `size` bytes."""
+        chunks = self.arriving or read_chunks(self.path, self.encoding)
+        return cut_blocks(chunks, self.layout, size, input_name(self.path))
+
+    def parse(self, block: Block, names: Sequence[str]) -> pa.Table:
+        """These columns of a block, without its empty rows and comments: see `lines_skipped`."""
+        table, continued = self._parse(block, names)
+        if _empty_rows(table).any() and self._may_have_empty_rows(block):
+            table = table.filter(to_arrow(~_empty_rows(self._parse(block, self.layout.names)[0])))
+        if self.layout.geonames and "dem" in names:
+            heights = to_floats(table["dem"])
+            known = np.isfinite(heights) & (heights != _GEONAMES_NO_HEIGHT)
+            column = to_arrow(np.where(known, heights, 0).astype(np.int64), known)
+            table = table.set_column(table.column_names.index("dem"), "dem", column)
+        titles = self.layout.titles if block.line == self.layout.skipped + 1 else 0
+        skipped = titles + max(block.lines - continued - len(table), 0)
+        return table.replace_schema_metadata({_SKIPPED: str(skipped)})
+
+    def line_of(self, block: Block, index: int) -> int:
+        """The line of the file on which row `index` of a parsed block starts."""
+        width = len(self.layout.names)
+        kept = (
+            row
+            for row in self.rows(block)
+            if len(row.cells) == width and (width <= 2 or any(row.cells))
+        )
+        return next(itertools.islice(kept, index, None)).line
+
+    def _may_have_empty_rows(self, block: Block) -> bool:
+        """With only two columns, a row of empty cells is a point without coordinates."""
+        gaps, separator = len(self.layout.names) - 1, self.layout.separator.encode()
+        return gaps > 1 and any((cell + separator) * gaps in block.data for cell in (b"", b'""'))
+
+    def _parse(self, block: Block, names: Sequence[str]) -> tuple[pa.Table, int]:
+        """The table, and how many lines go on with a row of the line before."""
+        import pyarrow.csv as arrow_csv
+
+        layout = self.layout
+        skipped = []
+
+        def judge(row: arrow_csv.InvalidRow) -> str:
+            skipped.append(row.number)
+            return "skip" if _is_filler(row.text.split(layout.separator)) else "error"
+
+        def read(**options: object) -> pa.Table:
+            return arrow_csv.read_csv(
+                pa.BufferReader(block.data),
+                arrow_csv.ReadOptions(
+                    column_names=layout.names, use_threads=False, block_size=len(block.data) + 1
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=layout.separator, quote_char=layout.quoted and '"', **options
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=self.schema, include_columns=names, null_values=[""]
+                ),
+            )
+
+        try:
+            table = read()
+        except pa.ArrowInvalid:
+            self._check_rows(block)
+            try:
+                table = read(invalid_row_handler=judge)
+            except pa.ArrowInvalid as error:
+                where = f"{input_name(self.path)}, from line {block.line:,}"
+                raise MlpmdsError(f"{where}: {str(error).splitlines()[0][:200]}") from error
+        if layout.quoted and len(table) + len(skipped) < block.lines and b'"' in block.data:
+            return table, self._check_rows(block, strict=True)
+        return table, 0
+
+    def rows(self, block: Block, strict: bool = False) -> Iterator[Row]:
+        """A block's rows, of any length. This is slow beside `parse`."""
+        name, before = input_name(self.path), block.line - 1
+        text = _decode(block.data, name, block.line)
+        last = 0
+        try:
+            for first, last, cells in split_rows(
+                text, self.layout.separator, self.layout.quoted, strict
+            ):
+                yield Row(before + first, before + last, cells)
+        except csv.Error as error:
+            raise MlpmdsError(
+                f"{name}, line {before + last + 1:,}: a quote opens a cell but does not end it; "
+                'put the cell in quotes and write the quote inside it twice ("")'
+            ) from error
+
+    def _check_rows(self, block: Block, strict: bool = False) -> int:
+        """Raise at the first row that is short or long; `strict`: or that has a stray quote.
+
+        Gives the number of line breaks inside the table's cells.
+        """
+        width, continued = len(self.layout.names), 0
+        for row in self.rows(block, strict):
+            if len(row.cells) != width and not _is_filler(row.cells):
+                start = self.layout.separator.join(row.cells)[:60]
+                cause = "close its quote" if row.last_line > row.line else "mend or remove it"
+                raise MlpmdsError(
+                    f"{input_name(self.path)}, line {row.line:,}: the row {start!r} has "
+                    f"{format_count(len(row.cells), 'cell')} and the table {width}; {cause}"
+                )
+            if row.last_line > row.line and len(row.cells) == width:
+                continued += row.last_line - row.line
+                self._check_joined(row)
+        return continued
+
+    def _check_joined(self, row: Row) -> None:
+        """Two stray quotes make one valid cell of the rows between them."""
+        separator = self.layout.separator
+        lines = re.split(r"[\r\n]", separator.join(row.cells))
+        first, last = (numeric_cells(line.split(separator)) for line in (lines[0], lines[-1]))
+        if len(first) == len(last) == len(row.cells) and sum(map(min, first, last)) > 1:
+            raise MlpmdsError(
+                f"{input_name(self.path)}, line {row.line:,}: a quote opens a cell that ends on "
+                f"line {row.last_line:,}, yet both lines are whole rows; put each cell that has a "
+                'quote in quotes, and write the quote inside it twice ("")'
+            )
+
+
+def lines_skipped(table: pa.Table) -> int:
+    """How many titles, comments and empty lines `TextFile.parse` left out of this table."""
+    return int((table.schema.metadata or {}).get(_SKIPPED, 0))
+
+
+def _is_filler(cells: list[str]) -> bool:
+    return is_blank(cells) or is_comment(cells)
+
+
+def _empty_rows(table: pa.Table) -> Bools:
+    import pyarrow.compute as pc
+
+    empty = np.ones(len(table), bool)
+    for column in table.columns:
+        if empty.any():
+            empty &= ~to_numpy(
+                pc.binary_length(column).cast(pa.bool_())
+                if column.type == pa.string()
+                else column.is_valid()
+            )
+    return empty
+
+
+def _decode(data: bytes, name: str, first_line: int) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        line = first_line + data.count(b"\n", 0, error.start)
+        raise wrong_encoding(f"{name}, line {line:,},") from error
+
+
+def open_text(
+    path: PathLike,
+    encoding: str | None = None,
+    header: bool = True,
+    is_header: HeaderTest | None = None,
+    live: bool = False,
+) -> TextFile:
+    """Find a text table's layout. `live` reads a pipe once, and only as far as its header."""
+    name, head, layout = input_name(path), b"", None
+    chunks = read_chunks(str(path), encoding, live)
+    for chunk in itertools.chain(chunks, [None]):
+        head += chunk or b""
+        end = len(head) if chunk is None else max(head.rfind(b"\n"), head.rfind(b"\r")) + 1
+        if len(head) - end > MAX_LINE_BYTES:
+            raise too_long(name, head.count(b"\n") + 1)
+        text = _decode(head[:end].removeprefix(codecs.BOM_UTF8), name, 1)
+        if text.count("\0") > len(text) // 8:
+            raise wrong_encoding(name)
+        layout = detect_layout(text, header, is_header)
+        if layout and len(layout.names) > MAX_COLUMNS:
+            raise MlpmdsError(
+                f"{name} has {len(layout.names):,} columns; the limit is {MAX_COLUMNS:,}"
+            )
+        if layout and is_header and is_header(list(layout.names)):
+            break
+        enough_lines = max(text.count("\n"), text.count("\r")) >= _FEWEST_LINES_JUDGED
+        if (layout and enough_lines) or len(head) > MAX_LINE_BYTES:
+            break
+    if layout is None:
+        raise MlpmdsError(f"{name} is empty")
+    if is_header and (row := data_above(text, layout, is_header)):
+        raise MlpmdsError(
+            f"{name}, line {row.line:,}: the row {layout.separator.join(row.cells)[:60]!r} is "
+            f"above the header, which is line {layout.titles + 1:,}; move the header to the top "
+            "(was the file sorted?), or start the line with '# ' if it is a title"
+        )
+    return TextFile(str(path), encoding, layout, itertools.chain([head], chunks) if live else None)
+
+
+def read_text(path: PathLike, encoding: str | None = None, header: bool = True) -> TextTable:
+    """A whole text table. Without `header` its first row is data, under column_1, column_2..."""
+    file = open_text(path, encoding, header)
+    tables = [file.parse(block, file.layout.names) for block in file.blocks()]
+    return TextTable(concatenate(tables, file.schema), file.layout)
+
+
+def concatenate(tables: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
+    """Tables of this schema, or none, end to end."""
+    return pa.Table.from_batches([part for table in tables for part in table.to_batches()], schema)

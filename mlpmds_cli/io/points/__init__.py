@@ -1,0 +1,1 @@
+"""The rows of tables as coordinates and weights."""

@@ -1,0 +1,267 @@
+"""How a coordinate is written: its unit and direction, its minutes, seconds and hemisphere.
+
+The header alone decides the notation. Cells that contradict it make their rows invalid.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from mlpmds_cli.arrays import Floats
+from mlpmds_cli.io.formats.numbers import NO_VALUE
+from mlpmds_cli.io.points.cells import Cells
+from mlpmds_cli.io.points.names import all_words, geographic_pairs
+
+_FOOT = 0.3048
+_METRES = {"m|met(er|re)s?": 1.0, "km|kilomet(er|re)s?": 1000.0, "ft|feet|foot": _FOOT}
+# "Grad" is German for a degree, so it is not the gradian.
+_DEGREES = {
+    "deg(rees?)?": 1.0,
+    "rad(s|ians?)?": 180 / math.pi,
+    "gons?|gradians?": 0.9,
+    "arcmin(s|utes?)?": 1 / 60,
+    "arcsec(s|onds?)?": 1 / 3600,
+    "semicircles?": 180 / 2**31,
+}
+_DEGREE = "deg(?:rees?|res?)?|grad(?:os|i)?|dd?$"
+_MINUTE = "(?:dec(?:imal)?)?min(?:s|ut[a-z]{1,2})?(?:dec(?:imal)?)?"
+_SECOND = "(?:dec(?:imal)?)?se[ckg](?:s|[ou]nd[a-z]{1,2})?(?:dec(?:imal)?)?"
+_HEMISPHERE = "hem(?:i|is|isphere)?|dir(?:ection)?|card(?:inal)?|ind(?:icator)?|sign"
+_SYMBOLS = {"°": "deg", "''": "sec", '"': "sec", "\u2033": "sec", "'": "min", "\u2032": "min"}
+
+
+class Compass(NamedTuple):
+    """Patterns for an axis: its two directions, and the names of a column that holds either."""
+
+    positive: str
+    negative: str
+    either: str
+
+
+NORTH = Compass("n|north(ern)?|nord|norte", "s|south(ern)?|s[uü]d|su[rl]", "n(orth)?(or)?s(outh)?")
+EAST = Compass("e|east(ern)?|este?|ost", "w|west(ern)?|ouest|oeste", "e(ast)?(or)?w(est)?|eo|ow")
+
+
+class Notation(Protocol):
+    """One coordinate, and the columns that it is written in."""
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    def read(self, values: Floats, cells: Cells) -> Floats:
+        """(n,) coordinates, from the numbers in the first column and the other cells."""
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """A plain number, which `scale` turns into the unit that is wanted."""
+
+    column: str
+    scale: float = 1.0
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    def read(self, values: Floats, cells: Cells) -> Floats:
+        return values if self.scale == 1 else values * self.scale
+
+
+class Hemisphere(NamedTuple):
+    """A column of compass letters. If its name is not `certain`, most cells must be such."""
+
+    column: str
+    certain: bool
+
+
+@dataclass(frozen=True)
+class Angle:
+    """sign * (|degrees| + minutes / 60 + seconds / 3600) * scale.
+
+    `parts` are the columns of minutes and seconds. A `backward` angle grows south or west.
+    """
+
+    column: str
+    compass: Compass
+    scale: float
+    backward: bool
+    parts: tuple[str, ...]
+    hemisphere: Hemisphere | None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column, *self.parts, *(self.hemisphere or ())[:1])
+
+    def read(self, values: Floats, cells: Cells) -> Floats:
+        if self.parts:
+            values = self._with_parts(values, cells)
+        if self.scale != 1:
+            values = values * self.scale
+        if self.backward:
+            if (values < 0).any() and not (values > 0).any():
+                rule = "and its name says south or west too, so the sign may or may not reverse "
+                cells.refuse(values < 0, self.column, rule + "that; drop the sign or the direction")
+            values = -values
+        return self._signed(values, cells, self.hemisphere) if self.hemisphere else values
+
+    def _with_parts(self, degrees: Floats, cells: Cells) -> Floats:
+        """A minus on any part is the whole angle's: -0° 30' is often written 0, -30."""
+        size, negative = np.abs(degrees), np.signbit(degrees)
+        before, above = degrees, self.column
+        for power, column in enumerate(self.parts, 1):
+            written = cells.finite(column, degrees=True)
+            part = np.nan_to_num(written)
+            mend = f"mend it, rename {column} if it is no part of {self.column}"
+            cells.reject(np.abs(part) > 60, column, f"and minutes and seconds end at 60; {mend}")
+            rule = f"which has a fraction although {column} follows it; {mend}"
+            cells.reject((before % 1 > 0) & (part != 0), above, rule)
+            size, negative = size + np.abs(part) / 60**power, negative | (part < 0)
+            size[np.isnan(before) & (part != 0)] = np.nan  # seconds without their minutes
+            before, above = written, column
+        return np.where(negative, -size, size)
+
+    def _signed(self, values: Floats, cells: Cells, hemisphere: Hemisphere) -> Floats:
+        column, given = hemisphere.column, ~np.isnan(values)
+        positive, negative = (cells.say(column, words) for words in self.compass[:2])
+        if hemisphere.certain:
+            # A column that is called ns may be a count or a speed, and 0 may be a row with no fix.
+            silent = cells.say(column, r"\+|\+?[\d.,]+|-\d*[.,]\d+") | (values == 0)
+            # Among unsigned southern rows, a blank may be a letter that was forgotten.
+            silent |= cells.say(column, NO_VALUE) & (
+                (values < 0) | ~(negative & (values > 0)).any()
+            )
+            rule = f"which is no hemisphere of {self.column}; write N or S, and E or W"
+            cells.reject(given & ~(positive | negative | silent), column, rule)
+            rule = f"but {self.column} is negative; mend one of them"
+            cells.reject(positive & (values < 0), column, rule)
+        elif 2 * (positive | negative).sum() <= (~cells.say(column, NO_VALUE)).sum():
+            return values
+        return np.where(negative & (values > 0) & (values <= 180), -values, values)
+
+
+def length(column: str, metres: float = 1.0) -> Scaled:
+    """A column of lengths, to be read in a unit of so many `metres`."""
+    scale = _unit(column, _METRES, metres) / metres
+    # A header's foot is the CRS's own foot, of which there are several.
+    return Scaled(column, 1.0 if abs(scale - 1) < 1e-4 else scale)
+
+
+def angles(pair: Sequence[str], names: Sequence[str], degrees: float = 1.0) -> list[Angle]:
+    """Latitude and longitude among these names, to be read in a unit of so many `degrees`."""
+    keys = {name: _key(name) for name in names if name not in pair}
+    parts = [_parts(column, keys) for column in pair]
+    parts = parts if any(parts) else _parts_by_position(pair, names, keys)
+    own = [[column, *more] for column, more in zip(pair, parts, strict=True)]
+    following = [_after(columns[-1], names) for columns in own]
+    # Columns with no telling name count only if one follows each coordinate.
+    if not all(name in keys for name in following):
+        following = ["", ""]
+    found = []
+    for axis, (column, compass) in enumerate(zip(pair, (NORTH, EAST), strict=True)):
+        hemisphere = _hemisphere(own[axis], axis, names, keys, following[axis])
+        backward = not hemisphere and _is_backward(column, pair[1 - axis], compass, names)
+        scale = _unit(column, _DEGREES, degrees) / degrees
+        found.append(Angle(column, compass, scale, backward, parts[axis], hemisphere))
+    return found
+
+
+def _unit(column: str, units: dict[str, float], default: float) -> float:
+    """The last unit in the name: `rad_lat_deg` is a radar's, in degrees."""
+    words = all_words(re.sub(r"(?i)arc[ _-]", "arc", column))
+    named = [size for word in words for unit, size in units.items() if re.fullmatch(unit, word)]
+    return named[-1] if named else default
+
+
+def _key(name: str) -> str:
+    """`Longitude (°)` is londeg. The number that tells equal names apart is dropped."""
+    for symbol, word in _SYMBOLS.items():
+        name = name.replace(symbol, word)
+    key = re.sub(r" \(\d+\)$|[\W_]", "", name.lower())
+    return re.sub("longitude?|long|lng", "lon", re.sub("latitude?", "lat", key))
+
+
+def _named(pattern: str, keys: dict[str, str]) -> list[str]:
+    matcher = re.compile(pattern)
+    return [name for name, key in keys.items() if matcher.fullmatch(key)]
+
+
+def _around_unit(column: str) -> tuple[str, str]:
+    """The key of a column before and after its word for degrees."""
+    before, after, *_ = *re.split(_DEGREE, _key(column), maxsplit=1), ""
+    return before, after
+
+
+def _parts(column: str, keys: dict[str, str]) -> tuple[str, ...]:
+    """The columns that are named as this one is, but for minutes and seconds."""
+    before, after = _around_unit(column)
+
+    def sibling(unit: str) -> list[str]:
+        return _named(f"{before}(?:{unit}){after}", keys)[:1]
+
+    if sibling(_DEGREE):  # they belong to that column, and this one is decimal
+        return ()
+    if sibling("mm?") and (sibling("ss?") or _key(column).endswith("d")):
+        return (*sibling("mm?"), *sibling("ss?"))
+    seconds = sibling(_SECOND)
+    minutes = sibling(_MINUTE) if seconds or not sibling("max(imum)?") else []
+    return (*minutes, *seconds) if minutes else ()
+
+
+def _after(column: str, names: Sequence[str]) -> str:
+    return [*names, ""][names.index(column) + 1]
+
+
+def _parts_by_position(
+    pair: Sequence[str], names: Sequence[str], keys: dict[str, str]
+) -> list[tuple[str, ...]]:
+    """Bare `min` and `sec`, if they follow both coordinates: after one they are a time."""
+    parts: list[tuple[str, ...]] = [(), ()]
+    for unit in (_MINUTE, _SECOND):
+        pair = [_after(column, names) for column in pair]
+        if not all(re.fullmatch(unit, keys.get(name, "")) for name in pair):
+            break
+        parts = [(*found, name) for found, name in zip(parts, pair, strict=True)]
+    return parts
+
+
+def _hemisphere(
+    own: list[str], axis: int, names: Sequence[str], keys: dict[str, str], following: str
+) -> Hemisphere | None:
+    """The column that is named after the coordinate, or else one that no other is nearer to."""
+    either, stem = (NORTH, EAST)[axis].either, "".join(_around_unit(own[0]))
+    word = f"(?:{_HEMISPHERE}|{either})"
+    if named := _named(f"{stem}{word}|{word}{stem}", keys):
+        return Hemisphere(named[0], True)
+    bare = _named(f"(?:{_HEMISPHERE})?(?:{either})(?:{_HEMISPHERE})?", keys)
+    rivals = {pair[axis] for pair in geographic_pairs(names)} if bare else set()
+    for name in bare:
+        at = names.index(name) - 0.25  # a letter between two coordinates goes with the first
+        if min([*own, *rivals], key=lambda column: abs(names.index(column) - at)) in own:
+            paired = _named((EAST, NORTH)[axis].either, keys)
+            return Hemisphere(name, bool(paired) or len(name) > 2)
+    others = [*_named(f"{stem}(?:ref|h)", keys), following, *_named("hem(?:i|isphere)?", keys)]
+    return next((Hemisphere(name, False) for name in others if name), None)
+
+
+def _is_backward(column: str, partner: str, compass: Compass, names: Sequence[str]) -> bool:
+    """Whether a name says that its numbers grow south or west, as `Longitude (°W)` does.
+
+    `s_lat` beside `s_lon` is a start, and `west_lon` beside `east_lon` the edge of a box.
+    """
+
+    def split(name: str, direction: str) -> tuple[set[str], set[str]]:
+        words = set(all_words(name))
+        said = {word for word in words if re.fullmatch(direction, word)}
+        return said, words - said
+
+    said, rest = split(column, compass.negative)
+    if not said - set(all_words(partner)) or split(column, compass.positive)[0]:
+        return False
+    if re.search(r"(?i)neg|minus|[(\[]\s*-|[\s=]-\s*[)\]]", column):  # "(west is negative)"
+        return False
+    twins = (split(name, compass.positive) for name in names)
+    return not any(opposite and others == rest for opposite, others in twins)

@@ -1,0 +1,268 @@
+"""Point tables: one or many files of any format, read as one table in batches."""
+
+import functools
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from mlpmds_cli.arrays import Floats
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.artifacts.records import Record, record_of
+from mlpmds_cli.io.files.listing import InputFile, list_inputs
+from mlpmds_cli.io.files.streams import PathLike, absolute, input_name, is_pipe
+from mlpmds_cli.io.formats.columns import is_text, text_column, to_arrow
+from mlpmds_cli.io.formats.numbers import holds_numbers
+from mlpmds_cli.io.formats.readers import ParquetReader, Piece, Reader, TextReader, open_reader
+from mlpmds_cli.io.formats.schemas import conform, unify
+from mlpmds_cli.io.formats.text.reader import concatenate, lines_skipped
+from mlpmds_cli.io.points.axes import Axes, find_axes, is_header
+from mlpmds_cli.io.points.batches import (
+    PointBatch,
+    RowCounts,
+    join_batches,
+    read_extra,
+    read_places,
+    read_weights,
+)
+from mlpmds_cli.io.points.cells import Cells
+from mlpmds_cli.io.points.filters import Condition, parse_condition
+from mlpmds_cli.io.points.names import find_column
+from mlpmds_cli.settings import ReadOptions
+from mlpmds_cli.threads import ordered_map
+
+__all__ = ["Part", "PointBatch", "PointSource", "RowCounts", "open_points"]
+
+logger = logging.getLogger(__name__)
+
+Loader = Callable[[], PointBatch]
+
+
+@dataclass(frozen=True)
+class PointFile:
+    """One file, and the columns of it that the options pick."""
+
+    path: str
+    reader: Reader
+    partition: dict[str, str | None]
+    options: ReadOptions
+    axes: Axes
+    conditions: tuple[Condition, ...]
+    weight_column: str | None
+    extra: dict[str, str]
+
+    @property
+    def record(self) -> Record | None:
+        return record_of(self.reader.schema, self.path)
+
+    def schema(self, keep_text: bool = False) -> pa.Schema:
+        """Its columns. Coordinates from a text file are numbers, unless their text is kept."""
+        schema = _with_partition(self.reader.schema, self.partition)
+        if isinstance(self.reader, TextReader) and not keep_text:
+            for index in map(schema.get_field_index, self.axes.columns):
+                if is_text(schema.field(index).type):
+                    schema = schema.set(index, schema.field(index).with_type(pa.float64()))
+        return schema
+
+    def anywhere(self) -> "PointFile":
+        """The same file, by a name that does not depend on the working folder."""
+        path = absolute(self.path)
+        return replace(self, path=path, reader=replace(self.reader, path=path))
+
+    def columns_to_read(self, carry: pa.Schema | None) -> list[str]:
+        wanted = {*self.axes.names, self.weight_column, *self.extra.values()}
+        wanted.update([each.column for each in self.conditions], carry.names if carry else [])
+        return [name for name in self.reader.schema.names if name in wanted]
+
+    def batch(self, piece: Piece, carry: pa.Schema | None) -> PointBatch:
+        """The points in a piece, with the columns of `carry`."""
+        table = piece.load()
+        skipped = lines_skipped(table) if isinstance(self.reader, TextReader) else 0
+        for name, value in self.partition.items():
+            table = table.append_column(name, pa.repeat(text_column([value])[0], len(table)))
+        cells = self._filter(table, piece)
+        places = read_places(cells, self.axes, unchecked=self.extra.values())
+        usable = places.located & ~places.outlier
+        if not self.options.include_zero:
+            usable &= ~places.at_zero
+        weights, weightless = None, 0
+        if self.weight_column is not None:
+            weights = read_weights(cells, self.weight_column, places.located)
+            weightless = int(np.count_nonzero(places.located & (weights == 0)))
+        kinds = (places.located, cells.invalid, places.at_zero, places.outlier)
+        located, invalid, at_zero, outliers = (int(np.count_nonzero(kind)) for kind in kinds)
+        dropped, absent = len(table) - len(cells.table), len(cells.table) - located - invalid
+        return PointBatch(
+            None if carry is None else _carried(cells.table, places.parsed, carry),
+            places.coordinates,
+            weights,
+            {name: read_extra(cells, column) for name, column in self.extra.items()},
+            usable,
+            RowCounts(len(table), dropped, absent, invalid, at_zero, weightless, outliers, skipped),
+        )
+
+    def _filter(self, table: pa.Table, piece: Piece) -> Cells:
+        def place(index: int) -> str:
+            return f"{input_name(self.path)}, {piece.place(index)}"
+
+        commas = isinstance(self.reader, TextReader) and self.reader.layout.decimal_comma
+        keep = np.ones(len(table), bool)
+        for condition in self.conditions:
+            keep = condition.test(table[condition.column], keep, commas, place)
+        kept = table if keep.all() else table.filter(to_arrow(keep))
+        return Cells(
+            kept,
+            lambda index: place(int(np.flatnonzero(keep)[index])),
+            commas,
+            strict=self.options.on_invalid == "fail",
+            invalid=np.zeros(len(kept), bool),
+        )
+
+
+def _with_partition(schema: pa.Schema, partition: Iterable[str]) -> pa.Schema:
+    return pa.schema([*schema, *((name, pa.string()) for name in partition)], schema.metadata)
+
+
+def _carried(table: pa.Table, parsed: dict[str, Floats], carry: pa.Schema) -> pa.Table:
+    for name, values in parsed.items():
+        wanted = name in carry.names and carry.field(name).type == pa.float64()
+        if wanted and table[name].type != pa.float64():
+            column = to_arrow(values, ~np.isnan(values))
+            table = table.set_column(table.schema.get_field_index(name), name, column)
+    return conform(table, carry)
+
+
+@dataclass(frozen=True)
+class Part:
+    """As much of a file as one worker reads by itself."""
+
+    file: PointFile
+    span: range
+
+    def loaders(self, carry: pa.Schema | None = None) -> Iterator[Loader]:
+        """A function for each batch, which any thread may call.
+
+        Batches hold the columns of `carry`, though texts may be left in a dictionary.
+        """
+        for piece in self.file.reader.pieces(self.file.columns_to_read(carry), self.span):
+            yield functools.partial(self.file.batch, piece, carry)
+
+
+@dataclass(frozen=True)
+class PointSource:
+    """Files that are read as one table."""
+
+    files: tuple[PointFile, ...]
+    schema: pa.Schema
+
+    @property
+    def name(self) -> str:
+        """What messages call the source."""
+        more = f" and {len(self.files) - 1:,} more" if len(self.files) > 1 else ""
+        return input_name(self.files[0].path) + more
+
+    @property
+    def record(self) -> Record | None:
+        """The artifact record that all the files share."""
+        first = self.files[0].record
+        return first if all(file.record == first for file in self.files) else None
+
+    @property
+    def row_count(self) -> int | None:
+        """The rows before any filter, where that is known without reading them."""
+        readers = [file.reader for file in self.files if isinstance(file.reader, ParquetReader)]
+        known = len(readers) == len(self.files)
+        return sum(sum(reader.group_rows) for reader in readers) if known else None
+
+    @property
+    def is_text(self) -> bool:
+        return all(isinstance(file.reader, TextReader) for file in self.files)
+
+    @property
+    def is_live(self) -> bool:
+        """Whether this is text that is read from a pipe as it arrives."""
+        reader = self.files[0].reader
+        return len(self.files) == 1 and isinstance(reader, TextReader) and reader.live
+
+    def keeping_text(self) -> "PointSource":
+        """The same source, carrying the coordinates of text files as they are written."""
+        if not self.is_text:
+            return self
+        written = _common_schema(self.files, keep_text=True)
+        return replace(self, schema=pa.schema(map(written.field, self.schema.names)))
+
+    def without_partitions(self) -> "PointSource":
+        """The same source, carrying no columns from the names of its folders."""
+        named = {name for file in self.files for name in file.partition}
+        fields = [field for field in self.schema if field.name not in named]
+        return replace(self, schema=pa.schema(fields, self.schema.metadata))
+
+    def without_delay(self) -> "PointSource":
+        """The same live source, giving a batch as soon as a row has arrived."""
+        (file,) = self.files
+        assert isinstance(file.reader, TextReader)
+        return replace(self, files=(replace(file, reader=replace(file.reader, eager=True)),))
+
+    def parts(self) -> list[Part]:
+        return [Part(file, span) for file in self.files for span in file.reader.spans()]
+
+    def shared_parts(self) -> list[Part]:
+        """The parts, for workers in other folders and on other machines."""
+        if any(is_pipe(file.path) for file in self.files):
+            raise MlpmdsError("workers cannot read a pipe; with `scheduler`, give files")
+        return replace(self, files=tuple(file.anywhere() for file in self.files)).parts()
+
+    def read(self, carry: bool = True) -> PointBatch:
+        """Every row at once."""
+        schema = self.schema if carry else None
+        loaders = (loader for part in self.parts() for loader in part.loaders(schema))
+        batches = list(ordered_map(lambda loader: loader(), loaders, None))
+        if not batches:
+            nothing = concatenate([], self.files[0].reader.schema)
+            batches = [self.files[0].batch(Piece(lambda: nothing, str), schema)]
+        return join_batches([self._decoded(batch) for batch in batches])
+
+    def _decoded(self, batch: PointBatch) -> PointBatch:
+        if batch.table is None:
+            return batch
+        return replace(batch, table=conform(batch.table, self.schema, exactly=True))
+
+
+def open_points(
+    paths: PathLike | Iterable[PathLike], read: ReadOptions, extra: Sequence[str] = ()
+) -> PointSource:
+    """Files, folders and patterns as one table. `extra` names more columns to read as numbers."""
+    return open_files(list_inputs(paths), read, extra)
+
+
+def open_files(
+    files: Sequence[InputFile], read: ReadOptions, extra: Sequence[str] = (), once: bool = False
+) -> PointSource:
+    """`open_points` for listed files. A source that is read only `once` does not hold a pipe."""
+    opened = tuple(_open_file(file, read, extra, once) for file in files)
+    return PointSource(opened, _common_schema(opened, keep_text=False))
+
+
+def _common_schema(files: Sequence[PointFile], keep_text: bool) -> pa.Schema:
+    return unify([(input_name(file.path), file.schema(keep_text)) for file in files])
+
+
+def _open_file(file: InputFile, read: ReadOptions, extra: Sequence[str], once: bool) -> PointFile:
+    name = input_name(file.path)
+    reader = open_reader(file.path, read.encoding, functools.partial(is_header, read), once)
+    record_of(reader.schema, file.path)  # refuses the artifact of a later release
+    partition = {
+        key: text for key, text in file.partition.items() if key not in reader.schema.names
+    }
+    schema = _with_partition(reader.schema, partition)
+    axes = find_axes(reader.schema, read, name)
+    logger.debug("%s: coordinates are in %s", name, ", ".join(axes.names))
+    weight = find_column(read.weight_column, schema.names, name) if read.weight_column else None
+    columns = {wanted: find_column(wanted, schema.names, name) for wanted in extra}
+    for column in filter(None, (*axes.columns, weight, *columns.values())):
+        if not holds_numbers(kind := schema.field(column).type):
+            raise MlpmdsError(f"{name}: the column {column} holds {kind}, not numbers")
+    conditions = tuple(parse_condition(text, schema.names, name) for text in read.where)
+    return PointFile(file.path, reader, partition, read, axes, conditions, weight, columns)

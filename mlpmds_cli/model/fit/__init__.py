@@ -1,0 +1,1 @@
+"""Training: from an embedded sample to a network."""

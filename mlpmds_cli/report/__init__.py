@@ -1,0 +1,1 @@
+"""Results in sentences and tables, for the terminal and the HTML page."""

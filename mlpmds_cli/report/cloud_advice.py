@@ -1,0 +1,103 @@
+"""What `mpse` says about its result, in words."""
+
+from typing import Any
+
+import numpy as np
+
+from mlpmds_cli.io.points.names import list_names
+from mlpmds_cli.mpse.diagnostics.determinacy import Doubt
+from mlpmds_cli.mpse.result import Reconstruction
+from mlpmds_cli.units import format_count
+
+_MOST_LISTED = 10
+_POOR_STRESS = 0.1
+_REASONS = {
+    Doubt.UNSEEN: "no view shows them, so they have no position",
+    Doubt.SEEN_ONCE: "they are seen once, so their depth is unknown and set to the middle",
+    Doubt.DISPUTED: "their views disagree, and too few agree to tell which are right",
+    Doubt.NO_DEPTH: "their views look in too nearly the same direction to give their depth",
+    Doubt.DISCONNECTED: "they are disconnected from the largest group of views, so their place "
+    "against it is arbitrary; match points between the groups",
+    Doubt.WEAK_LINK: "they are only weakly linked to the largest group of views, and can hinge "
+    "or flip; match at least four points off a plane between the groups",
+    Doubt.FEW_DIRECTIONS: "the views have too few distinct directions, and other shapes fit as "
+    "well; add a view from another direction",
+}
+_TWO_VIEWS = (
+    "two views do not fix the angle between them, so the depth may be sheared and stretched; "
+    "add a third view, or give `projections`"
+)
+
+
+def cautions(
+    result: Reconstruction, view_ids: list[str], fixed: bool, keypoints: bool
+) -> list[str]:
+    """One line for each way in which the shape may be wrong whatever its stress."""
+    lines, reasons = [], dict(_REASONS)
+    if len(view_ids) == 2 and not fixed:
+        reasons[Doubt.FEW_DIRECTIONS] = _TWO_VIEWS
+    if not fixed and 2 * np.count_nonzero(result.doubts == Doubt.NO_DEPTH) > len(result.doubts):
+        reasons[Doubt.NO_DEPTH] += "; `projections` holds the views apart"
+    apart = [view_ids[view] for view in np.flatnonzero(result.doubtful_views)]
+    for doubt, reason in reasons.items():
+        if count := np.count_nonzero(result.doubts == doubt):
+            line = f"{count:,} of {len(result.doubts):,} points are not determined: {reason}"
+            if apart and doubt in (Doubt.DISCONNECTED, Doubt.WEAK_LINK):
+                line += f" (views apart: {list_names(apart)})"
+            lines.append(line)
+    if keypoints and result.kept_stress > _POOR_STRESS:
+        check = "the projections and " * fixed
+        lines.append(f"no one shape fits these keypoints well; check {check}the points' matches")
+    if result.suggests_zoom:
+        lines.append("the views seem to differ in zoom or in unit; try `fit_scales`")
+    if result.suggests_perspective:
+        lines.append(
+            "the residuals suggest perspective cameras; this model is orthographic, so the shape "
+            "is somewhat bent"
+        )
+    if not result.converged:
+        lines.append("the fit stopped at its limit of passes while the stress was still falling")
+    return lines
+
+
+def describe(summary: dict[str, Any]) -> str:
+    """The summary of the `mpse` stage as a few lines."""
+    views, wrong = summary["views"], summary["wrong_matches"]
+    lines = [
+        f"Embedded {format_count(summary['points'], 'point')} from {len(views)} views with "
+        f"{summary['projections']} projections; {summary['determined']:,} determined.",
+        f"Stress {summary['stress']:.6g}",
+    ]
+    if wrong:
+        lines[-1] += f", or {summary['stress_without_wrong_matches']:.6g} without the wrong matches"
+    lines[-1] += "."
+    lines += _view_lines(views)
+    if wrong:
+        named = [f"point {each['point']} in view {each['view']}" for each in wrong[:_MOST_LISTED]]
+        lines.append(
+            f"Wrong matches left out of the fit: {len(wrong):,} (`plain` keeps them; the column "
+            f"wrong_in lists all): {list_names(named)}{', ...' * (len(wrong) > len(named))}"
+        )
+    if (fitted := summary["share_of_pairs_fitted"]) < 1:
+        scored = summary["share_of_pairs_scored"]
+        how = "is that of all" if scored == 1 else f"is estimated from another {100 * scored:.3g}%"
+        lines.append(
+            f"Fitted every point on a random {100 * fitted:.3g}% of the pairs; the stress {how}."
+        )
+    if summary["mirror_open"]:
+        lines.append("The mirror image fits these views as well; `mirror` gives it.")
+    return "\n".join(lines)
+
+
+def _view_lines(views: list[dict[str, Any]]) -> list[str]:
+    shown = views
+    if len(views) > _MOST_LISTED:
+        shown = sorted(views, key=lambda view: -np.nan_to_num(view["stress"]))[: _MOST_LISTED // 2]
+    lines = [
+        f"  view {list_names([view['view']])}: stress {view['stress']:.4g}"
+        + (f", scale {view['scale']:.4g}" if "scale" in view else "")
+        for view in shown
+    ]
+    if len(shown) < len(views):
+        lines.append(f"  and {len(views) - len(shown)} views of less stress; `json` lists all")
+    return lines

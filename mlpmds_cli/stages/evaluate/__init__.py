@@ -1,0 +1,1 @@
+"""`eval`: a map or a cloud, scored."""

@@ -1,0 +1,1 @@
+"""`project`: a model applied to files and folders."""

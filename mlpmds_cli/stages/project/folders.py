@@ -1,0 +1,262 @@
+"""`project` into a folder: a map of each file, made again only when something has changed.
+
+A map's stamp is written after it, so a run that is killed between the two loses only time.
+"""
+
+import functools
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.files.listing import InputFile, find_inputs, is_folder
+from mlpmds_cli.io.files.paths import (
+    PathLike,
+    absolute,
+    file_info,
+    is_pipe,
+    join,
+    local_path,
+    locate,
+    make_parent,
+    without_query,
+)
+from mlpmds_cli.io.files.streams import check_outputs, file_version
+from mlpmds_cli.settings import Workers
+from mlpmds_cli.stages.project.jobs import Job
+from mlpmds_cli.stages.project.overwriting import is_damaged, is_map_of
+from mlpmds_cli.stages.project.rewrite import Totals
+from mlpmds_cli.stages.project.stamps import (
+    STATE,
+    Stamp,
+    address,
+    input_version,
+    is_gone,
+    read_stamps,
+    stamp_path,
+)
+from mlpmds_cli.stages.runtime.progress import progress
+from mlpmds_cli.threads import ordered_map
+from mlpmds_cli.units import format_count, format_names
+
+logger = logging.getLogger(__name__)
+
+# With fewer files than this, workers share each file; with more, each takes files of its own.
+_MANY_FILES = 8
+
+_Stamps = dict[str, Stamp | None]
+_Outcome = tuple[Totals, Stamp] | str
+
+
+class _Task(NamedTuple):
+    """To map a file to `name` in `folder`. `stamp` is that of its own earlier map there."""
+
+    file: InputFile
+    folder: str
+    name: str
+    stamp: Stamp | None
+
+    @property
+    def output(self) -> str:
+        return join(self.folder, self.name)
+
+
+def project_folder(
+    job: Job, points: Sequence[PathLike], folder: PathLike, workers: Workers, prune: bool
+) -> tuple[Totals, dict[str, Any]]:
+    """The totals of the files that were projected now, and what became of all the files.
+
+    A file that fails does not hold up the others. The gate judges each map, old or new, by itself.
+    """
+    job, folder = replace(job, table_format=job.table_format or "parquet"), str(folder)
+    for path in points:
+        _check_apart(path, folder)
+    with _one_run_at_a_time(folder):
+        # An empty folder is a day without news, and no fault.
+        files, skipped = find_inputs(points, allow_empty=True)
+        stamps = read_stamps(folder)
+        names = {file: f"{file.stem}.{job.table_format}" for file in files}
+        orphans = _orphans(folder, stamps, names, points)
+        pruned = [name for name in orphans if prune and _prune(folder, name, stamps)]
+        tasks, refused = _plan(folder, stamps, names, orphans)
+        current = {task.name: task.stamp for task in tasks if task.stamp and _is_current(job, task)}
+        stale = [task for task in tasks if task.name not in current]
+        totals, made, failed = _update(job, stale, workers)
+    if left := [join(folder, name) for name in sorted({*orphans} - {*pruned, *made})]:
+        advice = "delete by hand what is no longer needed" if prune else "`prune` deletes such maps"
+        count = format_count(len(left), "map")
+        logger.warning("%s without an input: %s; %s.", count, format_names(left), advice)
+    for name, stamp in sorted((current | made).items()):
+        failed += job.judge(join(folder, name), stamp.outside, stamp.placed)
+    return totals, {
+        "files_projected": len(made),
+        "files_unchanged": len(current),
+        "files_skipped": len(skipped),
+        "maps_without_input": len(left),
+        "maps_pruned": len(pruned),
+        "failures": refused + failed,
+    }
+
+
+def _check_apart(path: PathLike, folder: PathLike) -> None:
+    if is_pipe(path):
+        raise MlpmdsError(f"{folder} is a folder; the map of a pipe needs a file name")
+    source, target = (PurePosixPath(local_path(p) or without_query(p)) for p in (path, folder))
+    if target.is_relative_to(source):
+        raise MlpmdsError(
+            f"{folder} is within the input {path}, so the next run would read the maps; "
+            "give a folder outside it"
+        )
+    if not is_folder(path):
+        find_inputs(path)  # refuses a mistyped input before a folder is made for it
+
+
+def _orphans(
+    folder: str, stamps: _Stamps, names: dict[InputFile, str], points: Sequence[PathLike]
+) -> list[str]:
+    """The maps whose input is gone or unknown, or now has a map of that format by another name."""
+    wanted, name_of = set(names.values()), {address(f.path): name for f, name in names.items()}
+
+    def is_orphan(name: str, stamp: Stamp | None) -> bool:
+        if stamp is None:
+            return name not in wanted
+        if (new := name_of.get(stamp.input)) is None:
+            return is_gone(stamp, points)
+        return new != name and PurePosixPath(new).suffix == PurePosixPath(name).suffix
+
+    found = (name for name, stamp in stamps.items() if is_orphan(name, stamp))
+    return [name for name in found if file_info(join(folder, name)).is_file]
+
+
+def _prune(folder: str, name: str, stamps: _Stamps) -> bool:
+    """Delete a map and its stamp, unless the file has been changed since it was stamped."""
+    paths = join(folder, name), stamp_path(folder, name)
+    (size, time), stamp = file_version(paths[0]), stamps[name]
+    stamped = stamp.map_version == [size, time] if stamp else time <= file_version(paths[1])[1]
+    if stamped:
+        for system, inner in map(locate, paths):
+            system.delete_file(inner)
+        del stamps[name]
+    return stamped
+
+
+def _plan(
+    folder: str, stamps: _Stamps, names: dict[InputFile, str], orphans: list[str]
+) -> tuple[list[_Task], list[str]]:
+    """A task for each file, or else the message that its map's name belongs to another."""
+    here = address(join(folder, STATE))
+    # A copy of a folder is not bound to the inputs of the original.
+    owners = {name: stamp.input for name, stamp in stamps.items() if stamp and stamp.folder == here}
+    for name in orphans:
+        owners.pop(name, None)
+    tasks, refused = {}, []
+    for file, name in names.items():
+        source, stamp = address(file.path), stamps.get(name)
+        taken = name in tasks or (
+            owners.get(name, source) != source and file_info(join(folder, name)).is_file
+        )
+        if not taken:
+            own = stamp if stamp and stamp.input == source else None
+            tasks[name], owners[name] = _Task(file, folder, name, own), source
+        elif owners[name] != source:
+            refused.append(
+                f"{file.path} would become {join(folder, name)}, which is the map of "
+                f"{owners[name]}; rename one of them"
+            )
+    return list(tasks.values()), refused
+
+
+@contextmanager
+def _one_run_at_a_time(folder: str) -> Iterator[None]:
+    """Wait for any other run into the same local folder. The lock ends with its process."""
+    make_parent(path := join(folder, f"{STATE}/lock"))
+    local = local_path(path)
+    if local is None or os.name != "posix":
+        yield
+        return
+    import fcntl
+
+    with local.open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            logger.info("Waiting for another run into %s", folder)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _is_current(job: Job, task: _Task) -> bool:
+    stamp = task.stamp
+    with suppress(MlpmdsError, OSError):
+        now = job.fingerprint, input_version(task.file.path), [*file_version(task.output)]
+        return stamp is not None and (stamp.job, stamp.input_version, stamp.map_version) == now
+    return False
+
+
+def _update(
+    job: Job, tasks: list[_Task], workers: Workers
+) -> tuple[Totals, dict[str, Stamp], list[str]]:
+    """Do the tasks. Gives their totals, the new stamps, and the messages of those that failed."""
+    totals, made, failed = Totals(), {}, []
+    with progress("Projecting", len(tasks), "files") as advance:
+        for outcome in _run_all(job, tasks, workers):
+            if isinstance(outcome, str):
+                failed.append(outcome)
+            else:
+                totals += outcome[0]
+                made[outcome[1].name] = outcome[1]
+            advance(1)
+    return totals, made, failed
+
+
+def _run_all(job: Job, tasks: list[_Task], workers: Workers) -> Iterator[_Outcome]:
+    if len(tasks) < _MANY_FILES:
+        return (_run(job, workers, task) for task in tasks)
+    alone = functools.partial(_run, job, Workers(jobs=1))
+    if workers.scheduler is None:
+        return ordered_map(alone, tasks, workers.jobs)
+    from mlpmds_cli.stages.runtime.cluster import cluster_map
+
+    shared = [
+        _Task(file._replace(path=absolute(file.path)), absolute(folder), name, stamp)
+        for file, folder, name, stamp in tasks
+    ]
+    return cluster_map(alone, shared, workers.scheduler)
+
+
+def _run(job: Job, workers: Workers, task: _Task) -> _Outcome:
+    """Project one file and stamp its map; or give the message of its fault."""
+    path = task.file.path
+    try:
+        # Taken first, so that a file which grows while it is read counts as changed.
+        before = input_version(path)
+        make_parent(task.output)
+        check_outputs([task.output], [path])
+        _check_replaceable(job, task)
+        totals = job.run([task.file], task.output, workers, partitions=False)
+        whose = task.name, address(join(task.folder, STATE)), address(path), job.fingerprint
+        stamp = Stamp(*whose, before, [*file_version(task.output)], totals.placed, totals.outside)
+        stamp.write(task.folder)
+    except (MlpmdsError, OSError) as error:
+        return str(error) if path in str(error) else f"{path}: {error}"
+    return totals, stamp
+
+
+def _check_replaceable(job: Job, task: _Task) -> None:
+    """Refuse to write over a file that is not this input's map."""
+    if not file_info(task.output).is_file:
+        return
+    if task.stamp and (
+        task.stamp.map_version == [*file_version(task.output)]
+        or is_damaged(task.output, job.table_format)
+    ):
+        return
+    if not is_map_of(job, task.file, task.output):
+        raise MlpmdsError(
+            f"{task.file.path} would become {task.output}, which holds other rows or columns; "
+            "move or delete that file"
+        )

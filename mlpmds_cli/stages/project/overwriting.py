@@ -1,0 +1,76 @@
+"""Whether a file in a folder of maps is an input's own map, where no stamp can tell."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.artifacts.records import read_record
+from mlpmds_cli.io.files.listing import InputFile
+from mlpmds_cli.io.files.paths import join
+from mlpmds_cli.io.files.streams import file_version, scratch_folder, sniff_format
+from mlpmds_cli.io.formats.columns import to_floats
+from mlpmds_cli.io.formats.schemas import conform
+from mlpmds_cli.io.points.source import PointSource
+from mlpmds_cli.settings import Workers
+from mlpmds_cli.stages.project.jobs import Job
+
+
+def is_damaged(path: str, table_format: str | None) -> bool:
+    """Whether a file is empty, or no longer opens as the Parquet or NPZ that it was."""
+    try:
+        read_record(path)
+    except MlpmdsError:
+        return True
+    binary = table_format in ("parquet", "npz")
+    return file_version(path)[0] == 0 or (binary and sniff_format(path) != table_format)
+
+
+def is_map_of(job: Job, file: InputFile, path: str) -> bool:
+    """Whether the input's map would have the columns of the table at `path`, and its rows first.
+
+    The added columns may differ, since the model may be another.
+    """
+    with scratch_folder(path) as scratch:
+        trial = join(scratch, f"map.{job.table_format}")
+        job.run([file], trial, Workers(jobs=1), partitions=False)
+        reading = replace(job, read=replace(job.read, encoding=None))
+        try:
+            old, new = (
+                reading.open([file._replace(path=each)]).without_partitions()
+                for each in (path, trial)
+            )
+            added = job.addition.extend(pa.schema([])).names
+            carried = pa.schema([field for field in new.schema if field.name not in added])
+            alike = old.schema.names == new.schema.names
+            return alike and _starts_with(_tables(new, carried), _tables(old, carried))
+        except MlpmdsError:
+            return False
+
+
+def _tables(source: PointSource, schema: pa.Schema) -> Iterator[pa.Table]:
+    for loader in (loader for part in source.parts() for loader in part.loaders(schema)):
+        if table := loader().table:
+            yield conform(table, schema, exactly=True)
+
+
+def _starts_with(whole: Iterator[pa.Table], start: Iterator[pa.Table]) -> bool:
+    """Compare rows that come in pieces of any lengths."""
+    held = None
+    for table in start:
+        while table:
+            if not (held := held or next(whole, None)):
+                return False
+            rows = min(len(table), len(held))
+            if not all(map(_equal, table[:rows].columns, held[:rows].columns)):
+                return False
+            table, held = table[rows:], held[rows:]
+    return True
+
+
+def _equal(first: pa.ChunkedArray, second: pa.ChunkedArray) -> bool:
+    if pa.types.is_floating(first.type):
+        return np.array_equal(to_floats(first), to_floats(second), equal_nan=True)
+    return first.equals(second)

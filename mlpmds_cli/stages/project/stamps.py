@@ -1,0 +1,96 @@
+"""What a folder of maps remembers: in `.mlpmds/`, a stamp for each map that says whose it is."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.files.listing import walk
+from mlpmds_cli.io.files.paths import (
+    PathLike,
+    file_info,
+    is_uri,
+    join,
+    local_path,
+    locate,
+    make_parent,
+    without_query,
+)
+from mlpmds_cli.io.files.streams import file_version, open_input
+
+STATE = ".mlpmds"
+_LONGEST_NAME = 255
+
+
+class Stamp(NamedTuple):
+    """The map `name` in `folder` was made from `input` by `job`, with these counts of points."""
+
+    name: str
+    folder: str
+    input: str
+    job: str
+    input_version: list[int]
+    map_version: list[int]
+    placed: int
+    outside: int
+
+    def write(self, folder: PathLike) -> None:
+        make_parent(path := stamp_path(folder, self.name))
+        system, inner = locate(path)
+        # Not worth a flush or a rename: where a stamp is cut short, the map's rows speak for it.
+        with system.open_output_stream(inner, compression=None) as file:
+            file.write(json.dumps(self._asdict()).encode())
+
+
+def stamp_path(folder: PathLike, name: str) -> str:
+    if len(os.fsencode(f"{name.rpartition('/')[2]}.stamp")) > _LONGEST_NAME:
+        name = hashlib.sha256(os.fsencode(name)).hexdigest()
+    return join(folder, f"{STATE}/{name}.stamp")
+
+
+def read_stamps(folder: PathLike) -> dict[str, Stamp | None]:
+    """The stamps by their maps' names. None is one that names no input, as in release 0.1.0."""
+    stamps: dict[str, Stamp | None] = {}
+    for file in walk(join(folder, STATE)):
+        if file.relative.endswith(".stamp"):
+            with open_input(file.path) as text:
+                try:
+                    stamp = Stamp(**json.loads(text.read()))
+                    stamps[stamp.name] = stamp
+                except (ValueError, TypeError):
+                    stamps[file.relative.removesuffix(".stamp")] = None
+    # Stamps lead to deletions, so none may name a file outside its folder.
+    return {name: stamp for name, stamp in stamps.items() if not {"..", ""} & {*name.split("/")}}
+
+
+def address(path: PathLike) -> str:
+    """One name for an input from any working folder, without a URI's keys and options."""
+    if is_uri(path) and local_path(path) is None:
+        return re.sub(r"(?<=://)([^/:@]*:[^/@]*@)", "", without_query(path)).rstrip("/")
+    # A link that is pointed at a newer file is the same input, changed.
+    file = Path(file_info(path).path if is_uri(path) else path)
+    return str(file.parent.resolve() / file.name)
+
+
+def input_version(path: PathLike) -> list[int]:
+    """Size and times. A copy with another's size and time of change still has its own ctime."""
+    local = local_path(path)
+    return [*file_version(path), *([local.stat().st_ctime_ns] if local else [])]
+
+
+def is_gone(stamp: Stamp, given: Sequence[PathLike]) -> bool:
+    """Whether the input is known to be no more. A URI takes the keys of one given for its host."""
+    if not is_uri(stamp.input):
+        return not os.path.lexists(stamp.input)
+    for path in filter(is_uri, given):
+        if urlsplit(address(path))[:2] == urlsplit(stamp.input)[:2]:
+            uri = urlsplit(str(path))._replace(path=urlsplit(stamp.input).path).geturl()
+            with suppress(MlpmdsError, OSError):
+                return not file_info(uri).is_file
+    return False

@@ -1,0 +1,1 @@
+"""Where a pass over the rows runs, and how it shows progress."""
