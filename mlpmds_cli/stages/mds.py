@@ -80,7 +80,7 @@ def mds(
     record = Record("embedding", origin.settings | {"mds": asdict(scaling)}, seed, details)
     write_table(output, table, record, table_format)
     counts = batch.counts
-    return {"output": str(output), **counts.as_dict(), **figures, "description": counts.describe()}
+    return {"output": str(output), **vars(counts), **figures, "description": counts.describe()}
 
 
 def lay_out(

@@ -46,7 +46,7 @@ def sample(
     return {
         "output": str(output),
         "points": len(drawn.sample.weights),
-        **counts.as_dict(),
+        **vars(counts),
         "description": counts.describe(),
     }
 

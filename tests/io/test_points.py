@@ -138,7 +138,7 @@ def test_filters(read, where, kept):
     }
     batch = read(columns, where=(where,))
     assert batch.table["lat"].to_pylist() == batch.coordinates[0].tolist() == kept
-    assert batch.counts.filtered_out == 3 - len(kept)
+    assert batch.counts.rows_filtered_out == 3 - len(kept)
 
 
 def test_projected_columns_are_converted(read):
@@ -289,7 +289,7 @@ def test_a_row_that_contradicts_its_table_is_invalid(tmp_path, text, options, me
     with pytest.raises(MlpmdsError, match=message):
         read_csv(tmp_path, text, **options)
     batch = read_csv(tmp_path, text, on_invalid="null", **options)
-    assert (batch.counts.invalid, batch.usable.tolist()) == (1, [True, False])
+    assert (batch.counts.rows_invalid, batch.usable.tolist()) == (1, [True, False])
 
 
 @pytest.mark.parametrize(

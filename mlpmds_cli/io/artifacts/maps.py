@@ -219,7 +219,9 @@ def _gather(
         usable[rows], counts = batch.usable, counts + batch.counts
         tables.append(batch.table)
     if not counts.rows:
-        raise MlpmdsError(f"{source.name} has no rows" + " that pass `where`" * bool(counts.read))
+        raise MlpmdsError(
+            f"{source.name} has no rows" + " that pass `where`" * bool(counts.rows_read)
+        )
     numbers = np.ascontiguousarray(numbers[:, : counts.rows])
     coordinates, positions, rest = np.split(
         numbers, np.cumsum([len(batch.coordinates), len(columns)])

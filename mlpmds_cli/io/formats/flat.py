@@ -32,24 +32,23 @@ _FIRST_BYTES = np.isin(np.arange(256), list(b"=+-@ \t\r\n"))
 
 @dataclass(frozen=True)
 class ChangedCells:
-    """The cells that an output's format made us change."""
+    """The cells that an output's format made us change: formulas in text, and nulls in NPZ."""
 
-    formulas: int = 0
-    nulls: int = 0
+    cells_escaped: int = 0
+    nulls_filled: int = 0
 
     def __add__(self, other: "ChangedCells") -> "ChangedCells":
-        return ChangedCells(self.formulas + other.formulas, self.nulls + other.nulls)
-
-    def as_dict(self) -> dict[str, int]:
-        return {"cells_escaped": self.formulas, "nulls_filled": self.nulls}
+        escaped = self.cells_escaped + other.cells_escaped
+        return ChangedCells(escaped, self.nulls_filled + other.nulls_filled)
 
     def describe(self) -> str:
         """A sentence, or nothing if no cell changed."""
-        if self.formulas:
-            cells = format_count(self.formulas, "cell")
+        if self.cells_escaped:
+            cells = format_count(self.cells_escaped, "cell")
             return f"Put an apostrophe before {cells} that a spreadsheet would run as a formula."
-        nulls = format_count(self.nulls, "null")
-        return f"Wrote {nulls} as false or empty text, since NPZ has none." if self.nulls else ""
+        nulls = format_count(self.nulls_filled, "null")
+        note = f"Wrote {nulls} as false or empty text, since NPZ has none."
+        return note if self.nulls_filled else ""
 
 
 def flatten(column: Column) -> pa.Array:

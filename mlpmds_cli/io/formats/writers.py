@@ -167,7 +167,7 @@ class TextWriter:
 
     def append(self, piece: Any) -> None:
         lines, formulas = piece
-        self.changed += ChangedCells(formulas=formulas)
+        self.changed += ChangedCells(cells_escaped=formulas)
         self.file.write(lines)
         self.file.flush()
 
@@ -208,7 +208,7 @@ class NpzWriter:
         arrays = {}
         for name in table.column_names:
             arrays[name], nulls = numpy_cells(table[name], name)
-            self.changed += ChangedCells(nulls=nulls)
+            self.changed += ChangedCells(nulls_filled=nulls)
         write_npz(self.file, arrays, record_of(self.schema, "the output"))
 
 

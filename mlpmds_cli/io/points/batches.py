@@ -18,47 +18,30 @@ from mlpmds_cli.units import format_count
 
 @dataclass(frozen=True)
 class RowCounts:
-    """How many rows were read, and how many of them were of each kind."""
+    """How many rows pass the filter, how many were read, and how many were of each kind."""
 
-    read: int = 0
-    filtered_out: int = 0
-    absent: int = 0
-    invalid: int = 0
-    at_zero: int = 0
-    zero_weight: int = 0
-    outliers: int = 0
+    rows: int = 0
+    rows_read: int = 0
+    rows_filtered_out: int = 0
+    rows_without_coordinates: int = 0
+    rows_invalid: int = 0
+    rows_at_zero: int = 0
+    rows_zero_weight: int = 0
+    rows_marked_outlier: int = 0
     lines_skipped: int = 0
-
-    @property
-    def rows(self) -> int:
-        """The rows that pass the filter."""
-        return self.read - self.filtered_out
 
     def __add__(self, other: "RowCounts") -> "RowCounts":
         return RowCounts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
-    def as_dict(self) -> dict[str, int]:
-        return {
-            "rows": self.rows,
-            "rows_read": self.read,
-            "rows_filtered_out": self.filtered_out,
-            "rows_without_coordinates": self.absent,
-            "rows_invalid": self.invalid,
-            "rows_at_zero": self.at_zero,
-            "rows_zero_weight": self.zero_weight,
-            "rows_marked_outlier": self.outliers,
-            "lines_skipped": self.lines_skipped,
-        }
-
     def describe(self) -> str:
         """`1,986 rows (3 without coordinates, 1 at 0/0)`."""
         kinds = {
-            "without coordinates": self.absent,
-            "invalid": self.invalid,
-            "at 0/0": self.at_zero,
-            "of zero weight": self.zero_weight,
-            "marked outlier" + "s" * (self.outliers > 1): self.outliers,
-            "more filtered out": self.filtered_out,
+            "without coordinates": self.rows_without_coordinates,
+            "invalid": self.rows_invalid,
+            "at 0/0": self.rows_at_zero,
+            "of zero weight": self.rows_zero_weight,
+            f"marked outlier{'s' * (self.rows_marked_outlier > 1)}": self.rows_marked_outlier,
+            "more filtered out": self.rows_filtered_out,
             f"other line{'s' * (self.lines_skipped > 1)} skipped": self.lines_skipped,
         }
         notes = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items() if count)

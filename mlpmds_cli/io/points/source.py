@@ -100,7 +100,17 @@ class PointFile:
             weights,
             {name: read_extra(cells, column) for name, column in self.extra.items()},
             usable,
-            RowCounts(len(table), dropped, absent, invalid, at_zero, weightless, outliers, skipped),
+            RowCounts(
+                len(cells.table),
+                len(table),
+                dropped,
+                absent,
+                invalid,
+                at_zero,
+                weightless,
+                outliers,
+                skipped,
+            ),
         )
 
     def _filter(self, table: pa.Table, piece: Piece) -> Cells:

@@ -109,11 +109,11 @@ def describe_rows(table: MapTable, read: ReadOptions, unit: float | None) -> dic
         "weight_column": read.weight_column,
         "rows": counts.rows,
         "not_scored": {
-            "without_coordinates": counts.absent,
-            "invalid": counts.invalid,
-            "at_zero": 0 if read.include_zero else counts.at_zero,
-            "marked_as_outliers": counts.outliers,
-            "of_zero_weight": counts.zero_weight,
+            "without_coordinates": counts.rows_without_coordinates,
+            "invalid": counts.rows_invalid,
+            "at_zero": 0 if read.include_zero else counts.rows_at_zero,
+            "marked_as_outliers": counts.rows_marked_outlier,
+            "of_zero_weight": counts.rows_zero_weight,
             "without_a_position": int(np.count_nonzero(table.usable & ~table.shown)),
         },
     }

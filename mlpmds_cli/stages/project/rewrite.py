@@ -160,7 +160,7 @@ def rewrite(
         else:
             pieces = _write_on_cluster(plan, writer, source, output, workers.scheduler)
         for totals in pieces:
-            advance(totals.counts.read)
+            advance(totals.counts.rows_read)
             result += totals
     result += Totals(changed=writer.changed)
     if note := result.changed.describe():

@@ -121,8 +121,8 @@ def _summary(totals: Totals, model: Model, output: PathLike) -> dict[str, Any]:
     return {
         "output": str(output),
         "model": model.digest,
-        **totals.counts.as_dict(),
-        **totals.changed.as_dict(),
+        **vars(totals.counts),
+        **vars(totals.changed),
         "rows_outside": totals.outside,
         "share_outside": totals.outside / max(totals.placed, 1),
         "description": totals.counts.describe(),

@@ -36,7 +36,7 @@ def _scan_parts(
 ) -> Iterator[tuple[int, Result]]:
     def apply(loader: Loader) -> tuple[int, Result]:
         batch = loader()
-        return batch.counts.read, function(batch)
+        return batch.counts.rows_read, function(batch)
 
     return ordered_map(apply, (loader for part in parts for loader in part.loaders()), jobs)
 
