@@ -14,6 +14,15 @@ Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
+# Numbers in one block of NumPy work: few enough that its temporaries stay in the cache.
+_BLOCK_NUMBERS = 2**16
+
+
+def row_blocks(rows: int, columns: int = 4) -> list[slice]:
+    """Slices that cut work on `columns` numbers for each of `rows` into blocks for the cache."""
+    step = max(1, _BLOCK_NUMBERS // max(columns, 1))
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
+
 
 def sum_by(groups: Ints, values: Floats | None, count: int = 0) -> Floats:
     """The sum of the values in each group, or of ones; groups are numbered from 0."""

@@ -113,3 +113,5 @@ def _start_logging(level: int) -> None:
     logger = logging.getLogger("mlpmds_cli")
     logger.handlers = [_Messages()]
     logger.setLevel(level)
+    # Without a home folder matplotlib works from a temporary one, and would say so on every run.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)

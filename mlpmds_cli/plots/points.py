@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import to_rgba_array
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Floats, Ints, row_blocks
 from mlpmds_cli.plots.colours import Colouring
 from mlpmds_cli.plots.frame import Frame
 from mlpmds_cli.plots.style import DPI, PALETTE
@@ -13,7 +13,6 @@ from mlpmds_cli.plots.style import DPI, PALETTE
 MOST_DOTS = 40_000
 _MOST_VECTOR_DOTS = 3000
 _FAINTEST = 0.7
-_BLOCK_ROWS = 1 << 15
 
 
 def draw_points(
@@ -79,11 +78,8 @@ def _pixels(frame: Frame, positions: Floats, width: int, height: int) -> Ints:
     """Each row's pixel, counted along the image's rows; one past the last if it is outside."""
     pixels = np.empty(positions.shape[1], np.intp)
     low, per_unit = frame.low[:, None], width / (frame.high[0] - frame.low[0])
-    for start in range(0, len(pixels), _BLOCK_ROWS):
-        block = positions[:, start : start + _BLOCK_ROWS]
-        columns, rows = np.floor((block - low) * per_unit)
+    for block in row_blocks(len(pixels), 2):
+        columns, rows = np.floor((positions[:, block] - low) * per_unit)
         inside = (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)
-        pixels[start : start + _BLOCK_ROWS] = np.where(
-            inside, rows * width + columns, width * height
-        )
+        pixels[block] = np.where(inside, rows * width + columns, width * height)
     return pixels

@@ -8,10 +8,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Floats, Ints, row_blocks
 from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.earth.coordinates import from_normals, normals
 from mlpmds_cli.mds.procrustes import fit_rigid
+from mlpmds_cli.sampling.maxmin import spread_out
 
 _KNOTS = 200
 _FEWEST_KNOTS = 6
@@ -69,27 +70,22 @@ def _azimuthal_guess(coordinates: Floats, positions: Floats) -> Callable[[Floats
 
 
 def _spread(positions: Floats, count: int) -> Ints:
-    """Up to `count` different points, each the furthest from those before it."""
+    """Up to `count` points by max-min selection, no two from one small cell."""
     cells = np.floor(positions * _CELLS_ACROSS)
     candidates = np.unique(cells[0] * 4 * _CELLS_ACROSS + cells[1], return_index=True)[1]
-    x, y = positions[:, candidates]
-    chosen, gaps = [0], np.full(len(x), np.inf)
-    for _ in range(min(count, len(x)) - 1):
-        np.minimum(gaps, (x - x[chosen[-1]]) ** 2 + (y - y[chosen[-1]]) ** 2, out=gaps)
-        chosen.append(int(gaps.argmax()))
-    return candidates[chosen]
+    return candidates[spread_out(positions[:, candidates], count, [0])[0]]
 
 
 def _spline(knots: Floats, values: Floats, wanted: Floats) -> Floats:
     """A smooth surface through `values` at `knots`, which fades far from them, at `wanted`."""
     system = _kernel(knots, knots) + _SMOOTHING * np.eye(knots.shape[1])
     weights = np.linalg.solve(system, values.T).T
-    pieces = np.array_split(wanted, -(-wanted.shape[1] // 256), axis=1)
-    return np.hstack([weights @ _kernel(knots, piece) for piece in pieces])
+    blocks = row_blocks(wanted.shape[1], knots.shape[1])
+    return np.hstack([weights @ _kernel(knots, wanted[:, block]) for block in blocks])
 
 
 def _kernel(knots: Floats, positions: Floats) -> Floats:
-    """Matérn's, of smoothness 5/2."""
+    """Matérn's, of smoothness 5/2: (1 + r + r² / 3) exp(-r), with r in units of `_REACH`."""
     distances = np.sqrt(_squares(knots, positions)) / _REACH
     return (1 + distances + distances * distances / 3) * np.exp(-distances)
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from mlpmds_cli.arrays import Floats, Ints
-from mlpmds_cli.quality.spaces import blocks
+from mlpmds_cli.arrays import Floats, Ints, row_blocks
 
 # A tree of this many rows costs less than looking for the ones that are needed.
 _TREE_ROWS = 1 << 17
@@ -72,7 +71,7 @@ def _rows_near(points: Floats, centres: Floats, reach: float) -> Ints:
     marked = np.zeros(1 << _SLOT_BITS, dtype=bool)
     for corner in itertools.product((-reach, reach), repeat=len(points)):
         marked[_slots(centres + np.array(corner)[:, None], size)] = True
-    near = [marked.take(_slots(points[:, block], size)) for block in blocks(points.shape[1])]
+    near = [marked.take(_slots(points[:, block], size)) for block in row_blocks(points.shape[1])]
     return np.flatnonzero(np.concatenate(near))
 
 

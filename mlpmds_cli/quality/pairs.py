@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlpmds_cli.arrays import Bools, Floats, Ints
+from mlpmds_cli.arrays import Bools, Floats, Ints, row_blocks
 from mlpmds_cli.quality.lottery import Lottery
-from mlpmds_cli.quality.spaces import Space, blocks
+from mlpmds_cli.quality.spaces import Space
 from mlpmds_cli.threads import ordered_map
 
 # Unless a count is given: every pair of up to a thousand rows, or else this many.
@@ -52,7 +52,7 @@ def row_errors(
         gaps -= _to_anchors(positions, anchors, block)
         errors[block] = np.einsum("an,an->n", gaps, gaps)
 
-    list(ordered_map(check, blocks(len(errors), 1 << 13), space.jobs))
+    list(ordered_map(check, row_blocks(len(errors), _ANCHORS), space.jobs))
     squares *= (errors @ rows.weights) / (2 * squares @ rows.weights or 1.0)
     return errors + squares
 

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Floats, row_blocks
 from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.quality.figures import rms, rmse_interval
 from mlpmds_cli.quality.lottery import Lottery
 from mlpmds_cli.quality.pairs import choose_pairs, row_errors
-from mlpmds_cli.quality.spaces import Space, blocks
+from mlpmds_cli.quality.spaces import Space
 from mlpmds_cli.threads import ordered_map
 
 # Distances on two flat maps are cheap, so every pair is used up to here.
 EXACT_ROWS = 25_000
-_TILE_ROWS = 256
+_TILE_COLUMNS = 256
 
 
 def compare_maps(
@@ -31,7 +31,7 @@ def compare_maps(
     linear, offset = fit_rigid(source, target, mirror=True)
     squares = sum(
         np.sum((linear @ source[:, block] + offset - target[:, block]) ** 2)
-        for block in blocks(count)
+        for block in row_blocks(count)
     )
     if count <= EXACT_ROWS:
         rmse = _exact_rmse(positions, reference, jobs)
@@ -58,7 +58,7 @@ def _padded(points: Floats, dim: int) -> Floats:
 
 def _exact_rmse(positions: Floats, reference: Floats, jobs: int | None) -> float:
     ours, theirs = np.ascontiguousarray(positions.T), np.ascontiguousarray(reference.T)
-    tiles = blocks(len(ours), _TILE_ROWS)
+    tiles = row_blocks(len(ours), _TILE_COLUMNS)
 
     def band_total(index: int) -> float:
         rows = tiles[index]

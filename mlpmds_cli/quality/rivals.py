@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Floats, Ints, row_blocks
 from mlpmds_cli.quality.lottery import Lottery
-from mlpmds_cli.quality.spaces import Earth, Space, blocks
+from mlpmds_cli.quality.spaces import Earth, Space
 from mlpmds_cli.threads import ordered_map
 
 Projection = Callable[[Floats], Floats]
@@ -38,7 +38,7 @@ def rival_distances(
     rows, places = np.flatnonzero(used), np.cumsum(used, dtype=np.int32) - 1
     first, second = places[first], places[second]
     coordinates = space.coordinates.take(rows, axis=1)
-    pieces = [coordinates[:, block] for block in blocks(len(rows))]
+    pieces = [coordinates[:, block] for block in row_blocks(len(rows))]
     distances = {}
     for name, project in rivals.items():
         positions = np.hstack(list(ordered_map(project, pieces, space.jobs)))

@@ -2,18 +2,12 @@
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Floats, Ints, row_blocks
 from mlpmds_cli.earth.coordinates import MEAN_RADIUS, cartesian, normals
 from mlpmds_cli.threads import ordered_map
 
-BLOCK_ROWS = 1 << 14
 # Two spellings of one place, such as 350.1 and -9.9 degrees east, lie nanometres apart.
 _SAME_PLACE_METRES = 1e-6
-
-
-def blocks(count: int, size: int = BLOCK_ROWS) -> list[slice]:
-    """Slices that cut `count` items into pieces that fit the processor's cache."""
-    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 def straight_distances(first: Floats, second: Floats) -> Floats:
@@ -53,7 +47,9 @@ class Space:
             ends = (self.coordinates.take(rows[block], axis=1) for rows in (first, second))
             return self._between(*ends)
 
-        return np.concatenate([np.empty(0), *ordered_map(measure, blocks(len(first)), self.jobs)])
+        return np.concatenate(
+            [np.empty(0), *ordered_map(measure, row_blocks(len(first)), self.jobs)]
+        )
 
     def roughly(self, chords: Floats) -> Floats:
         """Distances from those between `points`: quick, and good enough to choose pairs by."""
@@ -79,7 +75,7 @@ class Earth(Space):
         def convert(block: slice) -> None:
             self.points[:, block] = cartesian(coordinates[:2, block])
 
-        list(ordered_map(convert, blocks(coordinates.shape[1]), jobs))
+        list(ordered_map(convert, row_blocks(coordinates.shape[1]), jobs))
 
     def roughly(self, chords: Floats) -> Floats:
         # Snell's rule for an arc from its chord is much faster than an arcsine.
