@@ -4,6 +4,7 @@ This module imports nothing heavy, so that `help` can show the defaults.
 """
 
 from dataclasses import dataclass
+from os import PathLike
 
 DEFAULT_SEED = 0
 # A pass of MDS over all pairs of this many takes about a minute.
@@ -90,6 +91,27 @@ class LandmarkSettings:
     choice: str = "random"
     metric: str | None = None
     dim: int = 2
+
+
+@dataclass(frozen=True)
+class ProjectSettings:
+    """What `project` adds to the rows, the gate on a map, and whether a folder's old maps go."""
+
+    inverse: bool = False
+    distortion: bool = False
+    geometry: bool = False
+    map_crs: str | PathLike[str] | None = None
+    max_outside: float | None = None
+    prune: bool = False
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where and how a table is written. No format means that of the path's extension."""
+
+    path: str | PathLike[str]
+    table_format: str | None = None
+    prefix: str = ""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from mlpmds_cli.cli import COMMANDS, load_command
 from mlpmds_cli.cli.options import ListOf, Single
 
 # `run` is these commands in one, so it reads their tables too.
@@ -21,7 +22,7 @@ def load_config(ctx: click.Context, _: click.Parameter, path: str | None) -> Non
         config = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise click.BadParameter(f"{path} is not TOML in UTF-8: {error}") from error
-    options = _options_by_command(ctx)
+    options = _options_by_command()
     shared = {key: value for key, value in config.items() if not isinstance(value, dict)}
     tables = {key: value for key, value in config.items() if isinstance(value, dict)}
     _check_keys(path, "table", tables, set(options))
@@ -39,7 +40,7 @@ def load_config(ctx: click.Context, _: click.Parameter, path: str | None) -> Non
     }
 
 
-def _as_typed(value: Any, option: click.Option) -> Any:
+def _as_typed(value: Any, option: click.Parameter) -> Any:
     """A value as it would be typed after its flag, so that the flag's own checks apply."""
     items = [str(item) for item in (value if isinstance(value, list) else [value])]
     if isinstance(option, Single) and isinstance(option.type, ListOf):
@@ -53,17 +54,15 @@ def _flag(key: str) -> str:
     return key.replace("_", "-")
 
 
-def _options_by_command(ctx: click.Context) -> dict[str, dict[str, click.Option]]:
-    root = ctx.find_root()
-    group: Any = root.command
+def _options_by_command() -> dict[str, dict[str, click.Parameter]]:
     return {
         name: {
             flag[2:]: option
-            for option in group.get_command(root, name).params
+            for option in load_command(name).params
             for flag in option.opts
             if flag.startswith("--") and flag != "--config"
         }
-        for name in group.list_commands(root)
+        for name in COMMANDS
     }
 
 

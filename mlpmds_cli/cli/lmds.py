@@ -34,10 +34,8 @@ landmarking = options.bundle(
 
 @click.command("lmds")
 @options.points
-@options.output("The map: the input with map_x, map_y and in_domain.")
+@options.destination("The map: the input with map_x, map_y and in_domain.", options.prefix)
 @options.save_model
-@options.table_format
-@options.prefix
 @landmarking
 @options.read
 @options.seed

@@ -1,7 +1,6 @@
 """The `mlpmds` group, and the one place where an exception becomes an exit code."""
 
 import gc
-import importlib
 import os
 import signal
 import sys
@@ -10,31 +9,12 @@ from typing import Any
 
 import click
 
+from mlpmds_cli.cli import COMMANDS, load_command
 from mlpmds_cli.cli.reporting import fail
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.pipes import ReaderLeft
 from mlpmds_cli.terminal import escape_lines
 from mlpmds_cli.threads import keep_freed_memory
-
-# In the order of `--help`. Each is the `command` of the module of the same name.
-COMMANDS = (
-    "run",
-    "sample",
-    "mds",
-    "train",
-    "project",
-    "lmds",
-    "eval",
-    "plot",
-    "export",
-    "info",
-    "mpse",
-    "simulate",
-)
-
-
-def load_command(name: str) -> click.Command:
-    return importlib.import_module(f"mlpmds_cli.cli.{name}").command
 
 
 class _Commands(click.Group):

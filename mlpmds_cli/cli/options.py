@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from mlpmds_cli.settings import DEFAULT_SEED, ReadOptions, Workers
+from mlpmds_cli.settings import DEFAULT_SEED, Destination, ReadOptions, Workers
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -80,6 +80,13 @@ def piped_output(what: str) -> Decorator:
     """`-o`, for a command that is a link in a pipe unless it is given."""
     text = f"{what}  [default: -]"
     return click.option("-o", "--output", default="-", type=click.Path(), help=text)
+
+
+def destination(what: str, *more: Decorator, **settings: Any) -> Decorator:
+    """`-o`, `--format` and perhaps `prefix`, as a `Destination`. `settings` are those of `-o`."""
+    settings = settings or {"required": True}
+    path = click.option("-o", "--output", "path", type=click.Path(), help=what, **settings)
+    return bundle("destination", Destination, path, table_format, *more)
 
 
 points = click.argument("points", nargs=-1, required=True, type=click.Path(readable=False))

@@ -1,11 +1,10 @@
 """`mlpmds project`."""
 
-from typing import Any
-
 import click
 
 from mlpmds_cli.cli import options
 from mlpmds_cli.cli.reporting import Outcome, reported
+from mlpmds_cli.settings import Destination, ProjectSettings, ReadOptions, Workers
 from mlpmds_cli.units import format_count
 
 
@@ -18,34 +17,43 @@ def _output_or_pipe(ctx: click.Context, option: click.Parameter, output: str | N
 @click.command("project")
 @options.points
 @click.option("--model", "model_path", required=True, type=click.Path(), help="The NPZ model.")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(),
+@options.destination(
+    "The map: a file, a folder or -.  [required, unless the input is -]",
+    options.prefix,
     callback=_output_or_pipe,
-    help="The map: a file, a folder or -.  [required, unless the input is -]",
 )
-@options.table_format
-@options.prefix
-@click.option("--inverse", is_flag=True, help="From map_x and map_y to latitude and longitude.")
-@click.option("--distortion", is_flag=True, help="Add Tissot's measures of each point.")
-@click.option("--geometry", is_flag=True, help="Write GeoParquet, with the positions as points.")
-@click.option(
-    "--map-crs",
-    type=click.Path(exists=True, dir_okay=False),
-    help="The crs.wkt from `export`, for --geometry.  [default: plain metres]",
+@options.bundle(
+    "settings",
+    ProjectSettings,
+    click.option("--inverse", is_flag=True, help="From map_x and map_y to latitude and longitude."),
+    click.option("--distortion", is_flag=True, help="Add Tissot's measures of each point."),
+    click.option(
+        "--geometry", is_flag=True, help="Write GeoParquet, with the positions as points."
+    ),
+    click.option(
+        "--map-crs",
+        type=click.Path(exists=True, dir_okay=False),
+        help="The crs.wkt from `export`, for --geometry.  [default: plain metres]",
+    ),
+    click.option(
+        "--max-outside",
+        type=options.Finite(0, 1),
+        metavar="SHARE",
+        help="Write the map, but exit 1 if a larger share of a map's points is outside the domain.",
+    ),
+    click.option("--prune", is_flag=True, help="Delete a folder's maps whose input is gone."),
 )
-@click.option(
-    "--max-outside",
-    type=options.Finite(0, 1),
-    metavar="SHARE",
-    help="Write the map, but exit 1 if a larger share of a map's points is outside the domain.",
-)
-@click.option("--prune", is_flag=True, help="Delete a folder's maps whose input is gone.")
 @options.read
 @options.workers
 @reported
-def command(**arguments: Any) -> Outcome:
+def command(
+    points: tuple[str, ...],
+    model_path: str,
+    destination: Destination,
+    settings: ProjectSettings,
+    read: ReadOptions,
+    workers: Workers,
+) -> Outcome:
     """Apply a model to any number of points.
 
     The map is the input, with map_x, map_y and in_domain added. Into a folder goes a map of each
@@ -56,19 +64,18 @@ def command(**arguments: Any) -> Outcome:
       mlpmds project new.csv --model model.npz -o new-map.parquet
       mlpmds project incoming/ --model model.npz -o maps/ --max-outside 0.05 -q
     """
-    if arguments["inverse"] and any(
-        arguments[key] for key in ("distortion", "geometry", "map_crs")
-    ):
+    if settings.inverse and (settings.distortion or settings.geometry or settings.map_crs):
         raise click.UsageError("--inverse does not go with --distortion, --geometry or --map-crs")
     from mlpmds_cli.stages.project.stage import project
 
-    summary = project(**arguments)
-    outside = f"{summary['rows_outside']:,} ({summary['share_outside']:.2%})"
-    text = f"Projected {summary['description']}"
-    if "files_projected" in summary:
-        text += f" from {format_count(summary['files_projected'], 'file')}"
-        text += f", {summary['files_unchanged']:,} unchanged"
-        if summary["maps_pruned"]:
-            text += f", {format_count(summary['maps_pruned'], 'map')} pruned"
-    text += f"; {outside} outside the model's domain." if summary["rows_outside"] else "."
-    return Outcome(summary, text, summary["failures"])
+    summary = project(points, model_path, destination, read, workers, settings)
+    written, folder = summary.written, summary.folder
+    text = f"Projected {written.description}"
+    if folder is not None:
+        text += f" from {format_count(folder.files_projected, 'file')}"
+        text += f", {folder.files_unchanged:,} unchanged"
+        if folder.maps_pruned:
+            text += f", {format_count(folder.maps_pruned, 'map')} pruned"
+    if outside := written.rows_outside:
+        text += f"; {outside:,} ({written.share_outside:.2%}) outside the model's domain"
+    return Outcome(summary, f"{text}.", list(summary.failures))

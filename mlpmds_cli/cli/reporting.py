@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, NoReturn
 import click
 
 from mlpmds_cli import results
+from mlpmds_cli.cli import COMMANDS, load_command
 from mlpmds_cli.cli.config import load_config
 from mlpmds_cli.terminal import escape_line
 
-_OUTPUT_OPTIONS = ("output", "save_model", "save_projections")
+_OUTPUT_FLAGS = {"--output", "--save-model", "--save-projections"}
 _URI_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s@]+@")
 
 
@@ -45,7 +46,9 @@ def reported(command: Callable[..., Outcome]) -> Callable[..., None]:
     def wrapper(as_json: bool, quiet: bool, verbose: bool, **arguments: Any) -> None:
         _start_logging(logging.ERROR if quiet else logging.DEBUG if verbose else logging.INFO)
         outcome = command(**arguments)
-        data_on_stdout = any(arguments.get(key) in ("-", "/dev/stdout") for key in _OUTPUT_OPTIONS)
+        ctx = click.get_current_context()
+        outputs = (each.name for each in ctx.command.params if _OUTPUT_FLAGS & {*each.opts})
+        data_on_stdout = any(ctx.params[str(name)] in ("-", "/dev/stdout") for name in outputs)
         if as_json:
             say(
                 json.dumps(results.as_json(outcome.summary), indent=2).split("\n"),
@@ -71,8 +74,6 @@ def as_flags(message: str) -> str:
 
 @functools.cache
 def _every_flag() -> set[str]:
-    from mlpmds_cli.cli.main import COMMANDS, load_command
-
     options = (option for name in COMMANDS for option in load_command(name).params)
     return {flag for option in options for flag in (*option.opts, *option.secondary_opts)}
 

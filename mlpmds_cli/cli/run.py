@@ -10,10 +10,8 @@ from mlpmds_cli.cli.reporting import Outcome, reported
 
 @click.command("run")
 @options.points
-@options.output("The map: the input with map_x, map_y and in_domain.")
+@options.destination("The map: the input with map_x, map_y and in_domain.", options.prefix)
 @options.save_model
-@options.table_format
-@options.prefix
 @learning.align_to
 @options.read
 @learning.sampling

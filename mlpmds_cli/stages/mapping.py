@@ -10,8 +10,9 @@ from mlpmds_cli.io.files.streams import PathLike, all_or_none, check_outputs
 from mlpmds_cli.io.points.source import PointSource, open_points
 from mlpmds_cli.model.projection import Model
 from mlpmds_cli.quality.estimate import estimate_error
+from mlpmds_cli.results import as_json
 from mlpmds_cli.sampling.samplers import Drawn
-from mlpmds_cli.settings import ReadOptions, Workers
+from mlpmds_cli.settings import Destination, ReadOptions, Workers
 from mlpmds_cli.stages.project.stage import check_map, project_source
 
 
@@ -21,18 +22,16 @@ class MapJob:
 
     read: ReadOptions
     workers: Workers
-    output: PathLike
+    destination: Destination
     save_model: PathLike | None = None
-    table_format: str | None = None
-    prefix: str = ""
 
     def open(
         self, points: Sequence[PathLike], dim: int, also: PathLike | None = None
     ) -> PointSource:
         """The points, unless their map could not be written. `also` is another input."""
-        check_outputs([self.output, self.save_model], [*points, also])
+        check_outputs([self.destination.path, self.save_model], [*points, also])
         source = open_points(points, self.read)
-        check_map(source, self.output, self.table_format, self.prefix, dim)
+        check_map(source, self.destination, dim)
         return source
 
     def finish(self, source: PointSource, model: Model, drawn: Drawn) -> dict[str, Any]:
@@ -41,14 +40,7 @@ class MapJob:
             estimating = aside.submit(estimate_error, model, drawn.evidence)
             if self.save_model is not None:
                 save_model(self.save_model, model)
-            summary = project_source(
-                source,
-                model,
-                self.output,
-                self.workers,
-                table_format=self.table_format,
-                prefix=self.prefix,
-            )
+            summary = as_json(project_source(source, model, self.destination, self.workers))
             estimate = estimating.result()
         suffix = "" if model.features else "_m"
         if estimate.scales:

@@ -26,7 +26,14 @@ from mlpmds_cli.io.formats.writers import output_format
 from mlpmds_cli.io.points.source import PointSource, open_points
 from mlpmds_cli.mds.embed import Embedding, embed_matrix, embed_points
 from mlpmds_cli.model.learning import resolve_metric
-from mlpmds_cli.settings import DEFAULT_SEED, MOST_POINTS, MdsSettings, ReadOptions, Workers
+from mlpmds_cli.settings import (
+    DEFAULT_SEED,
+    MOST_POINTS,
+    Destination,
+    MdsSettings,
+    ReadOptions,
+    Workers,
+)
 from mlpmds_cli.stages.project.additions import map_columns
 from mlpmds_cli.stages.project.stage import check_map
 from mlpmds_cli.stages.runtime.progress import progress
@@ -50,7 +57,7 @@ def mds(
     weighted_by = read.weight_column
     source, read, origin = _open(points, read)
     scaling = resolve_metric(scaling, not read.features)
-    check_map(source, output, table_format, prefix, scaling.dim)
+    check_map(source, Destination(output, table_format, prefix), scaling.dim)
     seed = origin.seed or DEFAULT_SEED if seed is None else seed
 
     _check_size(source, jobs)

@@ -25,7 +25,7 @@ from mlpmds_cli.io.artifacts.models import load_model
 from mlpmds_cli.io.artifacts.records import read_record
 from mlpmds_cli.io.formats.parquet import thrift
 from mlpmds_cli.io.formats.tables import read_table
-from mlpmds_cli.settings import ReadOptions, Workers
+from mlpmds_cli.settings import Destination, ProjectSettings, ReadOptions, Workers
 from mlpmds_cli.stages.project.stage import project
 
 ROWS = 408
@@ -94,7 +94,8 @@ def mapped(model, tmp_path):
 
     def run(output="map.pq", *where, **options):
         inputs = sorted(tmp_path.glob("*.parquet"))
-        project(inputs, model, tmp_path / output, ReadOptions(where=where), Workers(), **options)
+        destination, read = Destination(tmp_path / output), ReadOptions(where=where)
+        project(inputs, model, destination, read, Workers(), ProjectSettings(**options))
         return tmp_path / output
 
     return run
@@ -348,9 +349,9 @@ def test_encryption_is_named(mlpmds, model, tmp_path, plain_footer):
 
 PEAK = """
 import sys, pyarrow
-from mlpmds_cli.settings import ReadOptions, Workers
+from mlpmds_cli.settings import Destination, ProjectSettings, ReadOptions, Workers
 from mlpmds_cli.stages.project.stage import project
-project([sys.argv[1]], sys.argv[2], "-", ReadOptions(), Workers(1), table_format="csv")
+project([sys.argv[1]], sys.argv[2], Destination("-", "csv"), ReadOptions(), Workers(1))
 print(pyarrow.default_memory_pool().max_memory(), file=sys.stderr)
 """
 

@@ -14,7 +14,7 @@ from scipy.spatial.distance import pdist
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 
-from mlpmds_cli.cli.main import COMMANDS
+from mlpmds_cli.cli import COMMANDS
 
 SPAIN = PLACES, "--where", "country=ES"
 

@@ -19,7 +19,7 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.models import load_model
 from mlpmds_cli.io.artifacts.records import read_record
 from mlpmds_cli.io.points.source import open_points
-from mlpmds_cli.settings import ReadOptions, Workers
+from mlpmds_cli.settings import Destination, ReadOptions, Workers
 from mlpmds_cli.stages.project.stage import project, project_source
 
 ADDED = ["map_x", "map_y", "in_domain"]
@@ -97,7 +97,7 @@ def every_type(rows):
 def test_columns_of_any_type_come_through_intact(model, tmp_path, rows, storage, where):
     source, output = tmp_path / "points.parquet", tmp_path / "map.parquet"
     pq.write_table(every_type(rows).replace_schema_metadata({"owner": "me"}), source, **storage)
-    project([source], model, output, ReadOptions(where=where), Workers())
+    project([source], model, Destination(output), ReadOptions(where=where), Workers())
     before, after = (
         pq.read_table(path, coerce_int96_timestamp_unit="us") for path in (source, output)
     )
@@ -111,7 +111,9 @@ def test_the_bytes_do_not_depend_on_the_threads(model, tmp_path):
     pq.write_table(pa.table(scattered(400_000)), tmp_path / "points.parquet")
     for jobs in 1, 3:
         output = tmp_path / f"{jobs}.parquet"
-        project([tmp_path / "points.parquet"], model, output, ReadOptions(), Workers(jobs))
+        project(
+            [tmp_path / "points.parquet"], model, Destination(output), ReadOptions(), Workers(jobs)
+        )
     assert (tmp_path / "1.parquet").read_bytes() == (tmp_path / "3.parquet").read_bytes()
 
 
@@ -120,14 +122,16 @@ def test_a_file_that_is_replaced_midway_is_noticed(model, tmp_path):
     source = open_points([tmp_path / "points.parquet"], ReadOptions())
     pq.write_table(pa.table(scattered(3)), tmp_path / "points.parquet")
     with pytest.raises(MlpmdsError, match="changed while it was being read"):
-        project_source(source, load_model(model), tmp_path / "map.parquet", Workers())
+        project_source(source, load_model(model), Destination(tmp_path / "map.parquet"), Workers())
 
 
 def test_partitions_become_columns(model, tmp_path):
     for day in "01", "02":
         (tmp_path / "in" / f"day={day}").mkdir(parents=True)
         pq.write_table(pa.table(scattered(2)), tmp_path / "in" / f"day={day}" / "part.parquet")
-    project([tmp_path / "in"], model, tmp_path / "map.parquet", ReadOptions(), Workers())
+    project(
+        [tmp_path / "in"], model, Destination(tmp_path / "map.parquet"), ReadOptions(), Workers()
+    )
     table = pq.read_table(tmp_path / "map.parquet")
     assert table["day"].to_pylist() == ["01", "01", "02", "02"]
     assert_positions(table, model)
@@ -136,7 +140,13 @@ def test_partitions_become_columns(model, tmp_path):
 def test_any_table_can_be_written_as_text_or_npz(model, tmp_path):
     pq.write_table(every_type(2000), tmp_path / "points.parquet")
     for name in "map.tsv", "map.npz":
-        project([tmp_path / "points.parquet"], model, tmp_path / name, ReadOptions(), Workers())
+        project(
+            [tmp_path / "points.parquet"],
+            model,
+            Destination(tmp_path / name),
+            ReadOptions(),
+            Workers(),
+        )
     with (tmp_path / "map.tsv").open(newline="") as file:
         rows = list(csv.DictReader(file, delimiter="\t"))
     assert (rows[0]["bytes"], json.loads(rows[0]["nested"])) == ("ff00", {"tags": ["a", None]})

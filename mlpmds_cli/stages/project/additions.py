@@ -1,21 +1,26 @@
 """The columns that `project` adds to each batch of rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from mlpmds_cli.arrays import Bools, Floats
-from mlpmds_cli.io.artifacts.records import Record
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.artifacts.records import Record, read_record
 from mlpmds_cli.io.artifacts.samples import column_choices
+from mlpmds_cli.io.files.listing import InputFile
+from mlpmds_cli.io.files.paths import input_name, is_pipe
 from mlpmds_cli.io.formats.columns import to_arrow
 from mlpmds_cli.io.formats.parquet.geoparquet import encode_points, with_geometry_column
 from mlpmds_cli.io.points.axes import MAP_GEOMETRY
+from mlpmds_cli.io.points.batches import PointBatch
 from mlpmds_cli.io.points.names import match_column
-from mlpmds_cli.io.points.source import PointSource
+from mlpmds_cli.io.points.source import PointSource, open_files
 from mlpmds_cli.model.projection import Model
+from mlpmds_cli.settings import ReadOptions
 
 DISTORTION_COLUMNS = ("scale_max", "scale_min", "scale_area", "angle_distortion")
 
@@ -35,21 +40,26 @@ def map_columns(dim: int, prefix: str = "") -> list[str]:
     return [f"{prefix}map_{'xyz'[axis] if axis < 3 else axis + 1}" for axis in range(dim)]
 
 
-def map_record(model: Model, prefix: str, source: PointSource | None = None) -> Record:
-    """What a map says of the model that made it, and of the columns of `source` that it shows."""
-    about: dict[str, Any] = {
-        "model": model.digest,
-        "metric": model.metric,
-        "features": list(model.features),
-        "altitude": model.altitude,
-        "prefix": prefix,
-    }
-    if source is not None:
-        columns, learned = column_choices(source), model.facts.get("weighted_by")
-        weights = columns["weight_column"] or learned
-        about["columns"] = columns
-        about["weight_column"] = weights and match_column(weights, source.schema.names)
-    return Record("map", model.settings, model.seed, about)
+class Addition(Protocol):
+    """A way to apply a model: which columns it reads, which it adds, and the output's record."""
+
+    @property
+    def model(self) -> Model: ...
+
+    @property
+    def adds_geometry(self) -> bool: ...
+
+    def open(self, files: list[InputFile], read: ReadOptions, once: bool = False) -> PointSource:
+        """The files, read for the columns that this takes."""
+
+    def record(self, source: PointSource) -> Record:
+        """What the output says of how it was made."""
+
+    def extend(self, schema: pa.Schema) -> pa.Schema:
+        """The schema with the new columns at its end."""
+
+    def __call__(self, batch: PointBatch, /) -> Added:
+        """The new columns of these rows."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +71,27 @@ class Forward:
     distortion: bool = False
     crs: dict[str, Any] | None = None
 
+    @property
+    def adds_geometry(self) -> bool:
+        return self.crs is not None
+
+    def open(self, files: list[InputFile], read: ReadOptions, once: bool = False) -> PointSource:
+        model = self.model
+        if read.features and len(read.features) != len(model.features):
+            wanted = ", ".join(model.features) or "latitude and longitude"
+            raise MlpmdsError(f"`features` names {len(read.features)}; the model maps {wanted}")
+        if read.alt_column and not model.altitude:
+            raise MlpmdsError("the model was learned without altitude; leave `alt_column` out")
+        features, altitude = read.features or model.features, read.alt_column or model.altitude
+        return open_files(files, replace(read, features=features, alt_column=altitude), once=once)
+
+    def record(self, source: PointSource) -> Record:
+        columns = column_choices(source)
+        weights = columns["weight_column"] or self.model.facts.get("weighted_by")
+        weights = weights and match_column(weights, source.schema.names)
+        return _map_record(self.model, prefix=self.prefix, columns=columns, weight_column=weights)
+
     def extend(self, schema: pa.Schema) -> pa.Schema:
-        """The schema with the new columns at its end."""
         fields = [(name, pa.float64()) for name in map_columns(self.model.dim)]
         fields.append(("in_domain", pa.bool_()))
         if self.distortion:
@@ -73,12 +102,12 @@ class Forward:
         about = {"geometry_types": ["Point"], "crs": self.crs}
         return with_geometry_column(schema, self.prefix + MAP_GEOMETRY, about)
 
-    def __call__(self, coordinates: Floats) -> Added:
-        positions, inside = _where_given(self.model.project, coordinates)
+    def __call__(self, batch: PointBatch) -> Added:
+        positions, inside = _where_given(self.model.project, batch.coordinates)
         placed = ~np.isnan(positions[0])
         columns = [to_arrow(values, placed) for values in (*positions, inside)]
         if self.distortion:
-            measures = _where_given(self._distortion, coordinates)[0]
+            measures = _where_given(self._distortion, batch.coordinates)[0]
             columns += [to_arrow(values, placed) for values in measures]
         if self.crs is not None:
             columns.append(encode_points(positions, placed))
@@ -98,22 +127,51 @@ class Forward:
 class Backward:
     """Latitude and longitude from positions on the map."""
 
+    model: Model = field(repr=False)
     inverse: PointFunction = field(repr=False)
     prefix: str = ""
+    adds_geometry = False
+
+    def open(self, files: list[InputFile], read: ReadOptions, once: bool = False) -> PointSource:
+        if len(read.features) not in (0, 2):
+            raise MlpmdsError("with `inverse`, `features` names the map's x and y columns")
+        if read.features:
+            return open_files(files, read, once=once)
+        record = None if is_pipe(files[0].path) else read_record(files[0].path)
+        axes = map_columns(2, str(record.details.get("prefix", "")) if record else "")
+        source = open_files(files, replace(read, features=tuple(axes)), once=once)
+        for file in source.files:
+            made_by = file.record and file.record.details.get("model")
+            if made_by and made_by != self.model.digest:
+                raise MlpmdsError(
+                    f"{input_name(file.path)} is the map of another model; give that one, or name "
+                    "the columns with `features=map_x,map_y` to use this one all the same"
+                )
+        return source
+
+    def record(self, source: PointSource) -> Record:
+        return source.record or _map_record(self.model, prefix="")
 
     def extend(self, schema: pa.Schema) -> pa.Schema:
         fields = [("map_latitude", pa.float64()), ("map_longitude", pa.float64())]
         return _extended(schema, fields, self.prefix)
 
-    def __call__(self, positions: Floats) -> Added:
-        coordinates, inside = _where_given(self.inverse, positions)
+    def __call__(self, batch: PointBatch) -> Added:
+        coordinates, inside = _where_given(self.inverse, batch.coordinates)
         placed = ~np.isnan(coordinates[0])
         columns = [to_arrow(values, placed) for values in coordinates]
-        given = ~np.isnan(positions[0])
+        given = ~np.isnan(batch.coordinates[0])
         return Added(columns, int(np.count_nonzero(given)), int(np.count_nonzero(given & ~inside)))
 
 
-Addition = Forward | Backward
+def _map_record(model: Model, **details: object) -> Record:
+    about: dict[str, Any] = {
+        "model": model.digest,
+        "metric": model.metric,
+        "features": list(model.features),
+    }
+    about |= {"altitude": model.altitude, **details}
+    return Record("map", model.settings, model.seed, about)
 
 
 def _where_given(function: PointFunction, points: Floats) -> tuple[Floats, Bools]:

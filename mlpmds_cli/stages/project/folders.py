@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.listing import InputFile, find_inputs, is_folder
@@ -27,7 +27,7 @@ from mlpmds_cli.io.files.paths import (
 )
 from mlpmds_cli.io.files.streams import check_outputs, file_version
 from mlpmds_cli.settings import Workers
-from mlpmds_cli.stages.project.jobs import Job
+from mlpmds_cli.stages.project.jobs import FolderCounts, Job
 from mlpmds_cli.stages.project.overwriting import is_damaged, is_map_of
 from mlpmds_cli.stages.project.rewrite import Totals
 from mlpmds_cli.stages.project.stamps import (
@@ -67,7 +67,7 @@ class _Task(NamedTuple):
 
 def project_folder(
     job: Job, points: Sequence[PathLike], folder: PathLike, workers: Workers, prune: bool
-) -> tuple[Totals, dict[str, Any]]:
+) -> tuple[Totals, FolderCounts, int, list[str]]:
     """The totals of the files that were projected now, and what became of all the files.
 
     A file that fails does not hold up the others. The gate judges each map, old or new, by itself.
@@ -92,14 +92,8 @@ def project_folder(
         logger.warning("%s without an input: %s; %s.", count, format_names(left), advice)
     for name, stamp in sorted((current | made).items()):
         failed += job.judge(join(folder, name), stamp.outside, stamp.placed)
-    return totals, {
-        "files_projected": len(made),
-        "files_unchanged": len(current),
-        "files_skipped": len(skipped),
-        "maps_without_input": len(left),
-        "maps_pruned": len(pruned),
-        "failures": refused + failed,
-    }
+    counts = FolderCounts(len(made), len(current), len(left), len(pruned))
+    return totals, counts, len(skipped), refused + failed
 
 
 def _check_apart(path: PathLike, folder: PathLike) -> None:

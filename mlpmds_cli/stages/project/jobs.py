@@ -2,26 +2,34 @@
 
 import hashlib
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts.records import Record, read_record, with_record
+from mlpmds_cli.io.artifacts.records import with_record
 from mlpmds_cli.io.files.listing import InputFile
-from mlpmds_cli.io.files.paths import PathLike, input_name, is_pipe, without_query
+from mlpmds_cli.io.files.paths import PathLike, is_pipe, without_query
 from mlpmds_cli.io.files.pipes import stop_with_reader
 from mlpmds_cli.io.formats.writers import output_format
-from mlpmds_cli.io.points.source import PointSource, open_files
-from mlpmds_cli.model.projection import Model
+from mlpmds_cli.io.points.source import PointSource
 from mlpmds_cli.settings import ReadOptions, Workers
-from mlpmds_cli.stages.project.additions import Addition, Forward, map_columns, map_record
+from mlpmds_cli.stages.project.additions import Addition
 from mlpmds_cli.stages.project.rewrite import Totals, rewrite
+
+
+class FolderCounts(NamedTuple):
+    """What became of the files of a run into a folder."""
+
+    files_projected: int
+    files_unchanged: int
+    maps_without_input: int
+    maps_pruned: int
 
 
 @dataclass(frozen=True)
 class Job:
     """All that decides what `project` makes of a file, and the gate that it must pass."""
 
-    model: Model
     addition: Addition
     read: ReadOptions
     table_format: str | None
@@ -30,31 +38,19 @@ class Job:
     @property
     def fingerprint(self) -> str:
         """Equal for jobs that give the same output."""
-        facts = repr((self.model.digest, self.addition, self.read, self.table_format))
+        facts = repr((self.addition.model.digest, self.addition, self.read, self.table_format))
         return hashlib.sha256(facts.encode()).hexdigest()
-
-    def open(self, files: list[InputFile], once: bool = False) -> PointSource:
-        """The files, with the columns that the addition takes."""
-        if isinstance(self.addition, Forward):
-            return open_files(files, self._forward_options(), once=once)
-        source = open_files(files, self._backward_options(files[0]), once=once)
-        self._check_same_model(source)
-        return source
 
     def run(
         self, files: list[InputFile], output: PathLike, workers: Workers, partitions: bool = True
     ) -> Totals:
         """Write the map of these files. Without `partitions`, folder names add no columns."""
-        source = self.open(files, once=workers.scheduler is None)
-        if isinstance(self.addition, Forward):
-            record = map_record(self.model, self.addition.prefix, source)
-        else:
-            record = source.record or map_record(self.model, "")
+        source = self.addition.open(files, self.read, once=workers.scheduler is None)
         if not partitions:
             source = source.without_partitions()
         # A feed may never end, so it stops with its reader, unless a gate needs every row.
         with stop_with_reader() if source.is_live and self.max_outside is None else nullcontext():
-            return write_map(source, self.addition, record, output, self.table_format, workers)
+            return write_map(source, self.addition, output, self.table_format, workers)
 
     def judge(self, name: str, outside: int, placed: int) -> list[str]:
         """The gate's complaint about a map with these counts of points, if it has one."""
@@ -67,37 +63,10 @@ class Job:
             "a new model"
         ]
 
-    def _forward_options(self) -> ReadOptions:
-        model, read = self.model, self.read
-        if read.features and len(read.features) != len(model.features):
-            wanted = ", ".join(model.features) or "latitude and longitude"
-            raise MlpmdsError(f"`features` names {len(read.features)}; the model maps {wanted}")
-        if read.alt_column and not model.altitude:
-            raise MlpmdsError("the model was learned without altitude; leave `alt_column` out")
-        altitude = read.alt_column or model.altitude
-        return replace(read, features=read.features or model.features, alt_column=altitude)
-
-    def _backward_options(self, file: InputFile) -> ReadOptions:
-        if self.read.features and len(self.read.features) != 2:
-            raise MlpmdsError("with `inverse`, `features` names the map's x and y columns")
-        record = None if is_pipe(file.path) else read_record(file.path)
-        prefix = str(record.details.get("prefix", "")) if record else ""
-        return replace(self.read, features=self.read.features or tuple(map_columns(2, prefix)))
-
-    def _check_same_model(self, source: PointSource) -> None:
-        for file in () if self.read.features else source.files:
-            made_by = file.record and file.record.details.get("model")
-            if made_by and made_by != self.model.digest:
-                raise MlpmdsError(
-                    f"{input_name(file.path)} is the map of another model; give that one, or name "
-                    "the columns with `features` map_x,map_y to use this one all the same"
-                )
-
 
 def write_map(
     source: PointSource,
     addition: Addition,
-    record: Record,
     output: PathLike,
     table_format: str | None,
     workers: Workers,
@@ -107,7 +76,7 @@ def write_map(
         table_format = "csv"
     table_format = output_format(without_query(output), table_format)
     as_text = table_format not in ("parquet", "npz")
-    if table_format != "parquet" and isinstance(addition, Forward) and addition.crs:
+    if table_format != "parquet" and addition.adds_geometry:
         raise MlpmdsError(f"`geometry` writes GeoParquet, and the output is {table_format}")
     if as_text:
         source = source.keeping_text()
@@ -116,7 +85,8 @@ def write_map(
         source, workers = source.without_delay(), Workers(jobs=1)
     schema = addition.extend(source.schema)
     check_names(source, schema.names[len(source.schema) :])
-    return rewrite(source, addition, with_record(schema, record), output, table_format, workers)
+    schema = with_record(schema, addition.record(source))
+    return rewrite(source, addition, schema, output, table_format, workers)
 
 
 def check_names(source: PointSource, added: list[str]) -> None:

@@ -36,10 +36,10 @@ def is_map_of(job: Job, file: InputFile, path: str) -> bool:
     with scratch_folder(path) as scratch:
         trial = join(scratch, f"map.{job.table_format}")
         job.run([file], trial, Workers(jobs=1), partitions=False)
-        reading = replace(job, read=replace(job.read, encoding=None))
+        read = replace(job.read, encoding=None)
         try:
             old, new = (
-                reading.open([file._replace(path=each)]).without_partitions()
+                job.addition.open([file._replace(path=each)], read).without_partitions()
                 for each in (path, trial)
             )
             added = job.addition.extend(pa.schema([])).names

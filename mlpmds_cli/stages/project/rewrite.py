@@ -74,7 +74,7 @@ class Rewrite:
         def extend(loader: Loader) -> tuple[Any, Totals]:
             batch = loader()
             assert batch.table is not None
-            columns, placed, outside = self.addition(batch.coordinates)
+            columns, placed, outside = self.addition(batch)
             schema = pa.schema([*batch.table.schema, *added])
             table = pa.Table.from_arrays([*batch.table.columns, *columns], schema=schema)
             return table if copying else writer.encode(table), Totals(batch.counts, placed, outside)
