@@ -14,6 +14,7 @@ from mlpmds_cli.mpse.keypoints import embed_keypoints
 from mlpmds_cli.mpse.settings import SimulationSettings
 from mlpmds_cli.mpse.simulation import simulate_views
 from mlpmds_cli.quality.cloud import align, diameter, point_distances, transformed
+from mlpmds_cli.settings import Destination
 from mlpmds_cli.stages.evaluate.compare_clouds import compare_clouds
 from mlpmds_cli.stages.simulate import simulate
 
@@ -52,7 +53,8 @@ def _case(count: int, suffix: str = "csv", **settings):
     name = "-".join(f"{key}{value}" for key, value in settings.items())
     chosen = SimulationSettings(noise=0.005, **settings)
     return truth, cached(
-        f"views-{count}-{name}.{suffix}", lambda path: simulate(truth, path, settings=chosen)
+        f"views-{count}-{name}.{suffix}",
+        lambda path: simulate(truth, Destination(path), settings=chosen),
     )
 
 

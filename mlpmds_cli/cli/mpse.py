@@ -1,12 +1,11 @@
 """`mlpmds mpse`."""
 
-from typing import Any
-
 import click
 
 from mlpmds_cli.cli import options
 from mlpmds_cli.cli.reporting import Outcome, reported
 from mlpmds_cli.mpse.settings import MAX_DIM, STANDARD_PROJECTIONS, MpseSettings
+from mlpmds_cli.settings import Destination
 
 projections = click.option(
     "--projections",
@@ -30,8 +29,7 @@ view_dim = click.option(
 
 @click.command("mpse")
 @click.argument("views", nargs=-1, required=True, type=click.Path(readable=False))
-@options.output("The cloud: Parquet, CSV or PLY, by its extension.")
-@options.table_format
+@options.destination("The cloud: Parquet, CSV or PLY, by its extension.")
 @projections
 @save_projections
 @options.bundle(
@@ -62,7 +60,16 @@ view_dim = click.option(
 @options.seed
 @options.jobs
 @reported
-def command(**arguments: Any) -> Outcome:
+def command(
+    views: tuple[str, ...],
+    destination: Destination,
+    projections: str | None,
+    save_projections: str | None,
+    settings: MpseSettings,
+    encoding: str | None,
+    seed: int,
+    jobs: int | None,
+) -> Outcome:
     """Find the 3D cloud that several 2D views show.
 
     VIEWS is one table of keypoints (view, point, u, v; a hidden point has no row), or one file a
@@ -74,10 +81,12 @@ def command(**arguments: Any) -> Outcome:
       mlpmds mpse data_samples/mpse/knot_views.csv -o cloud.parquet
       mlpmds eval cloud.parquet --reference data_samples/mpse/knot.csv
     """
-    if arguments["settings"].view_dim >= arguments["settings"].dim:
+    if settings.view_dim >= settings.dim:
         raise click.UsageError("--view-dim must be less than --dim")
     from mlpmds_cli.report.cloud_advice import describe
     from mlpmds_cli.stages.mpse import mpse
 
-    summary = mpse(**arguments)
+    summary = mpse(
+        views, destination, projections, save_projections, settings, seed, jobs, encoding
+    )
     return Outcome(summary, describe(summary))

@@ -69,13 +69,13 @@ def command(
     from mlpmds_cli.stages.project.stage import project
 
     summary = project(points, model_path, destination, read, workers, settings)
-    written, folder = summary.written, summary.folder
+    written, files = summary.written, summary.files
     text = f"Projected {written.description}"
-    if folder is not None:
-        text += f" from {format_count(folder.files_projected, 'file')}"
-        text += f", {folder.files_unchanged:,} unchanged"
-        if folder.maps_pruned:
-            text += f", {format_count(folder.maps_pruned, 'map')} pruned"
+    if files.files_projected is not None:
+        text += f" from {format_count(files.files_projected, 'file')}"
+        text += f", {files.files_unchanged:,} unchanged"
+        if files.maps_pruned:
+            text += f", {format_count(files.maps_pruned, 'map')} pruned"
     if outside := written.rows_outside:
         text += f"; {outside:,} ({written.share_outside:.2%}) outside the model's domain"
-    return Outcome(summary, f"{text}.", list(summary.failures))
+    return Outcome(summary, f"{text}.", files.failures)

@@ -1,18 +1,16 @@
 """`mlpmds simulate`."""
 
-from typing import Any
-
 import click
 
 from mlpmds_cli.cli import mpse, options
 from mlpmds_cli.cli.reporting import Outcome, reported
 from mlpmds_cli.mpse.settings import MAX_VIEWS, SimulationSettings
+from mlpmds_cli.settings import Destination
 
 
 @click.command("simulate")
 @click.argument("cloud", type=click.Path(readable=False))
-@options.output("The keypoints: view, point, u, v.")
-@options.table_format
+@options.destination("The keypoints: view, point, u, v.")
 @mpse.projections
 @mpse.save_projections
 @options.bundle(
@@ -47,7 +45,15 @@ from mlpmds_cli.mpse.settings import MAX_VIEWS, SimulationSettings
 @options.encoding
 @options.seed
 @reported
-def command(**arguments: Any) -> Outcome:
+def command(
+    cloud: str,
+    destination: Destination,
+    projections: str | None,
+    save_projections: str | None,
+    settings: SimulationSettings,
+    encoding: str | None,
+    seed: int,
+) -> Outcome:
     """Generate views of a point cloud, for trying `mpse`.
 
     CLOUD is a PLY file, or a table with x, y, z and perhaps point. The views are orthographic,
@@ -57,14 +63,9 @@ def command(**arguments: Any) -> Outcome:
     Example:
       mlpmds simulate data_samples/mpse/knot.csv -o views.csv --seen-by 3 --noise 0.005
     """
-    if arguments["settings"].seen_by and arguments["settings"].visible < 1:
+    if settings.seen_by and settings.visible < 1:
         raise click.UsageError("give --visible or --seen-by, not both")
     from mlpmds_cli.stages.simulate import simulate
 
-    summary = simulate(**arguments)
-    text = "Generated {keypoints:,} keypoints of {points:,} points in {views} views".format(
-        **summary
-    )
-    if summary["wrong_matches"]:
-        text += f", {summary['wrong_matches']:,} of them wrong"
-    return Outcome(summary, text + ".")
+    summary = simulate(cloud, destination, projections, save_projections, settings, seed, encoding)
+    return Outcome(summary, summary.describe())

@@ -1,12 +1,14 @@
-"""What `mpse` says about its result, in words."""
+"""What `mpse` and `simulate` say about their results."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from mlpmds_cli.io.points.names import list_names
 from mlpmds_cli.mpse.diagnostics.determinacy import Doubt
 from mlpmds_cli.mpse.result import Reconstruction
+from mlpmds_cli.results import optional
 from mlpmds_cli.units import format_count
 
 _MOST_LISTED = 10
@@ -27,6 +29,52 @@ _TWO_VIEWS = (
     "two views do not fix the angle between them, so the depth may be sheared and stretched; "
     "add a third view, or give `projections`"
 )
+
+
+@dataclass(frozen=True)
+class ViewFit:
+    view: str
+    stress: float
+    scale: float | None = optional()
+
+
+class WrongMatch(NamedTuple):
+    view: str
+    point: str
+
+
+class CloudSummary(NamedTuple):
+    """The summary of `mpse`. `undetermined` counts the points by the label of their doubt."""
+
+    input: str
+    projections: str
+    points: int
+    determined: int
+    undetermined: dict[str, int]
+    stress: float
+    stress_without_wrong_matches: float
+    views: list[ViewFit]
+    wrong_matches: list[WrongMatch]
+    mirror_open: bool
+    suggests_scales: bool
+    suggests_perspective: bool
+    converged: bool
+    share_of_pairs_fitted: float
+    share_of_pairs_scored: float
+    warnings: list[str]
+    solver_cpu_seconds: float
+
+
+class SimulationSummary(NamedTuple):
+    points: int
+    views: int
+    keypoints: int
+    wrong_matches: int
+
+    def describe(self) -> str:
+        points, views, keypoints, wrong = self
+        of_them = f", {wrong:,} of them wrong" if wrong else ""
+        return f"Generated {keypoints:,} keypoints of {points:,} points in {views} views{of_them}."
 
 
 def cautions(
@@ -60,42 +108,40 @@ def cautions(
     return lines
 
 
-def describe(summary: dict[str, Any]) -> str:
+def describe(summary: CloudSummary) -> str:
     """The summary of the `mpse` stage as a few lines."""
-    views, wrong = summary["views"], summary["wrong_matches"]
+    views, wrong = summary.views, summary.wrong_matches
+    without = f", or {summary.stress_without_wrong_matches:.6g} without the wrong matches"
     lines = [
-        f"Embedded {format_count(summary['points'], 'point')} from {len(views)} views with "
-        f"{summary['projections']} projections; {summary['determined']:,} determined.",
-        f"Stress {summary['stress']:.6g}",
+        f"Embedded {format_count(summary.points, 'point')} from {len(views)} views with "
+        f"{summary.projections} projections; {summary.determined:,} determined.",
+        f"Stress {summary.stress:.6g}{without if wrong else ''}.",
+        *_view_lines(views),
     ]
     if wrong:
-        lines[-1] += f", or {summary['stress_without_wrong_matches']:.6g} without the wrong matches"
-    lines[-1] += "."
-    lines += _view_lines(views)
-    if wrong:
-        named = [f"point {each['point']} in view {each['view']}" for each in wrong[:_MOST_LISTED]]
+        named = [f"point {each.point} in view {each.view}" for each in wrong[:_MOST_LISTED]]
         lines.append(
             f"Wrong matches left out of the fit: {len(wrong):,} (`plain` keeps them; the column "
             f"wrong_in lists all): {list_names(named)}{', ...' * (len(wrong) > len(named))}"
         )
-    if (fitted := summary["share_of_pairs_fitted"]) < 1:
-        scored = summary["share_of_pairs_scored"]
+    if (fitted := summary.share_of_pairs_fitted) < 1:
+        scored = summary.share_of_pairs_scored
         how = "is that of all" if scored == 1 else f"is estimated from another {100 * scored:.3g}%"
         lines.append(
             f"Fitted every point on a random {100 * fitted:.3g}% of the pairs; the stress {how}."
         )
-    if summary["mirror_open"]:
+    if summary.mirror_open:
         lines.append("The mirror image fits these views as well; `mirror` gives it.")
     return "\n".join(lines)
 
 
-def _view_lines(views: list[dict[str, Any]]) -> list[str]:
+def _view_lines(views: list[ViewFit]) -> list[str]:
     shown = views
     if len(views) > _MOST_LISTED:
-        shown = sorted(views, key=lambda view: -np.nan_to_num(view["stress"]))[: _MOST_LISTED // 2]
+        shown = sorted(views, key=lambda view: -np.nan_to_num(view.stress))[: _MOST_LISTED // 2]
     lines = [
-        f"  view {list_names([view['view']])}: stress {view['stress']:.4g}"
-        + (f", scale {view['scale']:.4g}" if "scale" in view else "")
+        f"  view {list_names([view.view])}: stress {view.stress:.4g}"
+        + (f", scale {view.scale:.4g}" if view.scale is not None else "")
         for view in shown
     ]
     if len(shown) < len(views):

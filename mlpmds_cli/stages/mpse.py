@@ -32,8 +32,8 @@ from mlpmds_cli.mpse.distances import embed_distances
 from mlpmds_cli.mpse.keypoints import embed_keypoints
 from mlpmds_cli.mpse.result import Reconstruction, check_dimensions
 from mlpmds_cli.mpse.settings import STANDARD_PROJECTIONS, MpseSettings
-from mlpmds_cli.report.cloud_advice import cautions
-from mlpmds_cli.settings import DEFAULT_SEED
+from mlpmds_cli.report.cloud_advice import CloudSummary, ViewFit, WrongMatch, cautions
+from mlpmds_cli.settings import DEFAULT_SEED, Destination
 
 log = logging.getLogger(__name__)
 
@@ -42,20 +42,24 @@ _GREY, _RED = (190, 196, 204), (201, 56, 74)
 
 def mpse(
     views: Sequence[PathLike],
-    output: PathLike,
+    destination: Destination,
     projections: str | None = None,
     save_projections: PathLike | None = None,
     settings: MpseSettings | None = None,
     seed: int = DEFAULT_SEED,
     jobs: int | None = None,
-    table_format: str | None = None,
     encoding: str | None = None,
-) -> dict[str, Any]:
+) -> CloudSummary:
     """Embed the views and write the cloud. `projections` is a file or a standard set's name."""
     settings = settings or MpseSettings()
+    output, table_format = destination.path, destination.table_format
+    check_dimensions(settings)
     as_ply = table_format is None and extension(output) == ".ply"
-    _check_outputs(output, as_ply, table_format, save_projections, settings)
-    check_outputs([output, save_projections], [*views, projection_file(projections)])
+    if not as_ply:
+        output_format(output, table_format)
+    elif settings.dim != 3:
+        raise MlpmdsError(f"PLY holds three dimensions, not {settings.dim}; write Parquet or CSV")
+    check_files(views, output, projections, save_projections)
     data = read_views(views, settings.view_dim, encoding)
     if len(data.view_ids) < 2:
         raise MlpmdsError(
@@ -67,9 +71,9 @@ def mpse(
         result = embed_keypoints(data.view, data.point, data.image, given, settings, seed, jobs)
     else:
         result = embed_distances(data.matrices, data.points, given, settings, seed)
-    summary = _summary(data, result, given is not None, settings)
-    summary["solver_cpu_seconds"] = time.process_time() - started
-    for caution in summary["warnings"]:
+    seconds = time.process_time() - started
+    summary = _summary(data, result, given is not None, settings.fit_scales, seconds)
+    for caution in summary.warnings:
         log.warning("%s", caution)
 
     table = _cloud_table(data, result)
@@ -85,25 +89,14 @@ def mpse(
     return summary
 
 
-def projection_file(projections: str | None) -> str | None:
-    """The file that `projections` names, unless it names a standard set."""
-    return None if projections in STANDARD_PROJECTIONS else projections
-
-
-def _check_outputs(
-    output: PathLike,
-    as_ply: bool,
-    table_format: str | None,
-    save_projections: PathLike | None,
-    settings: MpseSettings,
+def check_files(
+    inputs: Sequence[PathLike], output: PathLike, projections: str | None, saved: PathLike | None
 ) -> None:
-    check_dimensions(settings)
-    if as_ply and settings.dim != 3:
-        raise MlpmdsError(f"PLY holds three dimensions, not {settings.dim}; write Parquet or CSV")
-    if not as_ply:
-        output_format(output, table_format)
-    if save_projections is not None:
-        output_format(save_projections)
+    """Refuse outputs that cannot be written. `projections` is an input, unless it names a set."""
+    if saved is not None:
+        output_format(saved)
+    file = None if projections in STANDARD_PROJECTIONS else projections
+    check_outputs([output, saved], [*inputs, file])
 
 
 def _fixed_projections(
@@ -163,31 +156,35 @@ def _details(data: Keypoints | Distances, result: Reconstruction) -> dict[str, A
 
 
 def _summary(
-    data: Keypoints | Distances, result: Reconstruction, fixed: bool, settings: MpseSettings
-) -> dict[str, Any]:
+    data: Keypoints | Distances,
+    result: Reconstruction,
+    fixed: bool,
+    fit_scales: bool,
+    seconds: float,
+) -> CloudSummary:
     counts = np.bincount(result.doubts, minlength=len(Doubt)).tolist()
     by_view = zip(data.view_ids, result.view_stress.tolist(), result.scales.tolist(), strict=True)
-    return {
-        "input": "keypoints" if isinstance(data, Keypoints) else "matrices",
-        "projections": "fixed" if fixed else "variable",
-        "points": len(data.point_ids),
-        "determined": counts[Doubt.NONE],
-        "undetermined": {doubt.label: counts[doubt] for doubt in Doubt if doubt and counts[doubt]},
-        "stress": result.stress,
-        "stress_without_wrong_matches": result.kept_stress,
-        "views": [
-            {"view": view, "stress": stress} | ({"scale": scale} if settings.fit_scales else {})
-            for view, stress, scale in by_view
+    return CloudSummary(
+        input="keypoints" if isinstance(data, Keypoints) else "matrices",
+        projections="fixed" if fixed else "variable",
+        points=len(data.point_ids),
+        determined=counts[Doubt.NONE],
+        undetermined={doubt.label: counts[doubt] for doubt in Doubt if doubt and counts[doubt]},
+        stress=result.stress,
+        stress_without_wrong_matches=result.kept_stress,
+        views=[
+            ViewFit(view, stress, scale if fit_scales else None) for view, stress, scale in by_view
         ],
-        "wrong_matches": [
-            {"view": data.view_ids[view], "point": data.point_ids[point]}
+        wrong_matches=[
+            WrongMatch(data.view_ids[view], data.point_ids[point])
             for view, point in result.wrong.T.tolist()
         ],
-        "mirror_open": result.mirror_open,
-        "suggests_scales": result.suggests_zoom,
-        "suggests_perspective": result.suggests_perspective,
-        "converged": result.converged,
-        "share_of_pairs_fitted": result.fitted_share,
-        "share_of_pairs_scored": result.scored_share,
-        "warnings": cautions(result, data.view_ids, fixed, isinstance(data, Keypoints)),
-    }
+        mirror_open=result.mirror_open,
+        suggests_scales=result.suggests_zoom,
+        suggests_perspective=result.suggests_perspective,
+        converged=result.converged,
+        share_of_pairs_fitted=result.fitted_share,
+        share_of_pairs_scored=result.scored_share,
+        warnings=cautions(result, data.view_ids, fixed, isinstance(data, Keypoints)),
+        solver_cpu_seconds=seconds,
+    )

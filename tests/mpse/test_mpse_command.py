@@ -11,6 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.multiview.clouds import read_cloud
 from mlpmds_cli.mpse.settings import MpseSettings, SimulationSettings
+from mlpmds_cli.settings import Destination
 from mlpmds_cli.stages.evaluate.compare_clouds import compare_clouds
 from mlpmds_cli.stages.mpse import mpse
 from mlpmds_cli.stages.simulate import simulate
@@ -46,7 +47,7 @@ def distances(view):
 
 
 def assert_is_the_cloud(views, ids=IDS, **options):
-    mpse(views, "cloud.parquet", **options)
+    mpse(views, Destination("cloud.parquet"), **options)
     table = pq.read_table("cloud.parquet").sort_by("point").to_pydict()
     assert table["point"] == ids
     np.testing.assert_allclose(pdist(np.array([table[axis] for axis in "xyz"]).T), pdist(CLOUD))
@@ -67,8 +68,8 @@ def test_the_printed_stress_is_that_of_the_written_files(summary, mlpmds):
     assert [view["stress"] for view in said["views"]] == pytest.approx(np.sqrt(errors / totals))
     assert said["determined"] == 400 and said["mirror_open"] and not said["warnings"]
     for saved in ("p.csv", "cloud.parquet"):
-        again = mpse([VIEWS], "again.parquet", projections=saved)
-        assert again["stress"] == pytest.approx(said["stress"], rel=1e-3)
+        again = mpse([VIEWS], Destination("again.parquet"), projections=saved)
+        assert again.stress == pytest.approx(said["stress"], rel=1e-3)
     assert summary("eval", "cloud.parquet", "--reference", KNOT)["mean_distance"] < 0.03
     mlpmds("plot", "cloud.parquet", "-o", "cloud.png")
     assert Path("cloud.png").read_bytes().startswith(b"\x89PNG")
@@ -77,7 +78,7 @@ def test_the_printed_stress_is_that_of_the_written_files(summary, mlpmds):
 def test_the_mirror_flag_gives_the_other_knot():
     mirrored = []
     for mirror in (False, True):
-        mpse([VIEWS], "cloud.parquet", settings=MpseSettings(mirror=mirror))
+        mpse([VIEWS], Destination("cloud.parquet"), settings=MpseSettings(mirror=mirror))
         mirrored.append(compare_clouds("cloud.parquet", KNOT)["mirrored"])
     assert sorted(mirrored) == [False, True]
 
@@ -96,7 +97,7 @@ def test_doubts_and_wrong_matches_are_said_and_marked(mlpmds):
 def test_two_views_are_called_out(mlpmds):
     matrices = SAMPLES / "italy_distance.csv", SAMPLES / "italy_profile.csv"
     assert "two views do not fix" in mlpmds("mpse", *matrices, "-o", "cloud.csv").stderr
-    assert not mpse(matrices, "cloud.parquet", projections="axes")["warnings"]
+    assert not mpse(matrices, Destination("cloud.parquet"), projections="axes").warnings
     assert "Rome" in pq.read_table("cloud.parquet")["point"].to_pylist()
 
 
@@ -135,8 +136,8 @@ def test_an_npz_with_masks():
 
 
 def test_ply_is_written_and_read():
-    mpse([VIEWS], "cloud.ply")
-    mpse([VIEWS], "cloud.parquet")
+    mpse([VIEWS], Destination("cloud.ply"))
+    mpse([VIEWS], Destination("cloud.parquet"))
     header, body = Path("cloud.ply").read_bytes().split(b"end_header\n")
     assert b"element vertex 400\nproperty double x" in header
     first = np.ndarray((400, 3), "<f8", body, strides=(len(body) // 400, 8))
@@ -150,7 +151,13 @@ def test_ply_is_written_and_read():
 
 
 def test_simulated_views_have_the_asked_visibility_and_noise():
-    simulate(KNOT, "views.csv", None, "p.csv", SimulationSettings(views=7, seen_by=4, noise=0.01))
+    simulate(
+        KNOT,
+        Destination("views.csv"),
+        None,
+        "p.csv",
+        SimulationSettings(views=7, seen_by=4, noise=0.01),
+    )
     view, point, *image = np.loadtxt("views.csv", delimiter=",", skiprows=1).T
     projections = np.loadtxt("p.csv", delimiter=",", skiprows=1)[:, 1:].reshape(7, 2, 3)
     truth = read_cloud(KNOT).positions
@@ -171,7 +178,7 @@ def test_simulated_views_have_the_asked_visibility_and_noise():
 )
 def test_bad_keypoints(extra, message):
     with pytest.raises(MlpmdsError, match=message):
-        mpse([write("views.csv", [*all_keypoints(), extra])], "cloud.parquet")
+        mpse([write("views.csv", [*all_keypoints(), extra])], Destination("cloud.parquet"))
     assert not Path("cloud.parquet").exists()
 
 
@@ -183,7 +190,9 @@ def test_projections_must_match_the_views(views, message):
     header = ("view", "p11", "p12", "p13", "p21", "p22", "p23")
     write("p.csv", [header, *((view, 1, 0, 0, 0, 1, 0) for view in views)])
     with pytest.raises(MlpmdsError, match=message):
-        mpse([write("views.csv", all_keypoints())], "cloud.parquet", projections="p.csv")
+        mpse(
+            [write("views.csv", all_keypoints())], Destination("cloud.parquet"), projections="p.csv"
+        )
 
 
 def test_bad_matrices_and_requests(mlpmds):
@@ -198,9 +207,9 @@ def test_bad_matrices_and_requests(mlpmds):
         ([good, write("small.csv", distances("top")[:5, :5])], "label the points"),
     ]:
         with pytest.raises(MlpmdsError, match=message):
-            mpse(views, "cloud.parquet")
+            mpse(views, Destination("cloud.parquet"))
     with pytest.raises(MlpmdsError, match="also an input"):
-        mpse([good, bad], good)
+        mpse([good, bad], Destination(good))
 
 
 @pytest.mark.parametrize(
@@ -219,4 +228,4 @@ def test_dummy_pixels_without_a_confidence_are_refused():
     rows = [(view, point, 100 + u, 100 + v) for view, point, u, v in rows]
     rows[:2] = [("top", point, 0, 0) for point in IDS[:2]]
     with pytest.raises(MlpmdsError, match="view 'top' has 2 points at 0, 0"):
-        mpse([write("views.csv", [header, *rows])], "cloud.parquet")
+        mpse([write("views.csv", [header, *rows])], Destination("cloud.parquet"))

@@ -27,8 +27,8 @@ from mlpmds_cli.io.files.paths import (
 )
 from mlpmds_cli.io.files.streams import check_outputs, file_version
 from mlpmds_cli.settings import Workers
-from mlpmds_cli.stages.project.jobs import FolderCounts, Job
-from mlpmds_cli.stages.project.overwriting import is_damaged, is_map_of
+from mlpmds_cli.stages.project.jobs import FileSummary, Job
+from mlpmds_cli.stages.project.overwriting import check_replaceable
 from mlpmds_cli.stages.project.rewrite import Totals
 from mlpmds_cli.stages.project.stamps import (
     STATE,
@@ -48,9 +48,6 @@ logger = logging.getLogger(__name__)
 # With fewer files than this, workers share each file; with more, each takes files of its own.
 _MANY_FILES = 8
 
-_Stamps = dict[str, Stamp | None]
-_Outcome = tuple[Totals, Stamp] | str
-
 
 class _Task(NamedTuple):
     """To map a file to `name` in `folder`. `stamp` is that of its own earlier map there."""
@@ -60,40 +57,43 @@ class _Task(NamedTuple):
     name: str
     stamp: Stamp | None
 
-    @property
-    def output(self) -> str:
-        return join(self.folder, self.name)
-
 
 def project_folder(
-    job: Job, points: Sequence[PathLike], folder: PathLike, workers: Workers, prune: bool
-) -> tuple[Totals, FolderCounts, int, list[str]]:
+    job: Job, points: Sequence[PathLike], folder: str, workers: Workers, prune: bool
+) -> tuple[Totals, FileSummary]:
     """The totals of the files that were projected now, and what became of all the files.
 
     A file that fails does not hold up the others. The gate judges each map, old or new, by itself.
     """
-    job, folder = replace(job, table_format=job.table_format or "parquet"), str(folder)
+    job = replace(job, table_format=job.table_format or "parquet")
     for path in points:
         _check_apart(path, folder)
+    totals, made = Totals(), {}
     with _one_run_at_a_time(folder):
-        # An empty folder is a day without news, and no fault.
+        # An empty folder is no fault: nothing has arrived yet.
         files, skipped = find_inputs(points, allow_empty=True)
         stamps = read_stamps(folder)
         names = {file: f"{file.stem}.{job.table_format}" for file in files}
         orphans = _orphans(folder, stamps, names, points)
-        pruned = [name for name in orphans if prune and _prune(folder, name, stamps)]
-        tasks, refused = _plan(folder, stamps, names, orphans)
+        pruned = {name for name in orphans if prune and _prune(folder, stamps[name])}
+        tasks, failures = _plan(folder, stamps, names, orphans)
         current = {task.name: task.stamp for task in tasks if task.stamp and _is_current(job, task)}
         stale = [task for task in tasks if task.name not in current]
-        totals, made, failed = _update(job, stale, workers)
-    if left := [join(folder, name) for name in sorted({*orphans} - {*pruned, *made})]:
+        with progress("Projecting", len(stale), "files") as advance:
+            for task, outcome in zip(stale, _run_all(job, stale, workers), strict=True):
+                if isinstance(outcome, str):
+                    failures.append(outcome)
+                else:
+                    made[task.name], totals = outcome[0], totals + outcome[1]
+                advance(1)
+    if left := [join(folder, name) for name in sorted(orphans - pruned - {*made})]:
         advice = "delete by hand what is no longer needed" if prune else "`prune` deletes such maps"
         count = format_count(len(left), "map")
         logger.warning("%s without an input: %s; %s.", count, format_names(left), advice)
     for name, stamp in sorted((current | made).items()):
-        failed += job.judge(join(folder, name), stamp.outside, stamp.placed)
-    counts = FolderCounts(len(made), len(current), len(left), len(pruned))
-    return totals, counts, len(skipped), refused + failed
+        failures += job.judge(join(folder, name), stamp.outside, stamp.placed)
+    counts = len(made), len(current), len(left), len(pruned)
+    return totals, FileSummary(len(skipped), failures, *counts)
 
 
 def _check_apart(path: PathLike, folder: PathLike) -> None:
@@ -110,57 +110,48 @@ def _check_apart(path: PathLike, folder: PathLike) -> None:
 
 
 def _orphans(
-    folder: str, stamps: _Stamps, names: dict[InputFile, str], points: Sequence[PathLike]
-) -> list[str]:
+    folder: str, stamps: dict[str, Stamp], names: dict[InputFile, str], points: Sequence[PathLike]
+) -> set[str]:
     """The maps whose input is gone or unknown, or now has a map of that format by another name."""
     wanted, name_of = set(names.values()), {address(f.path): name for f, name in names.items()}
 
-    def is_orphan(name: str, stamp: Stamp | None) -> bool:
-        if stamp is None:
-            return name not in wanted
-        if (new := name_of.get(stamp.input)) is None:
-            return is_gone(stamp, points)
-        return new != name and PurePosixPath(new).suffix == PurePosixPath(name).suffix
+    def is_orphan(name: str, stamp: Stamp) -> bool:
+        if new := name_of.get(stamp.input):
+            return new != name and PurePosixPath(new).suffix == PurePosixPath(name).suffix
+        return is_gone(stamp, points) if stamp.input else name not in wanted
 
     found = (name for name, stamp in stamps.items() if is_orphan(name, stamp))
-    return [name for name in found if file_info(join(folder, name)).is_file]
+    return {name for name in found if file_info(join(folder, name)).is_file}
 
 
-def _prune(folder: str, name: str, stamps: _Stamps) -> bool:
+def _prune(folder: str, stamp: Stamp) -> bool:
     """Delete a map and its stamp, unless the file has been changed since it was stamped."""
-    paths = join(folder, name), stamp_path(folder, name)
-    (size, time), stamp = file_version(paths[0]), stamps[name]
-    stamped = stamp.map_version == [size, time] if stamp else time <= file_version(paths[1])[1]
-    if stamped:
+    paths = join(folder, stamp.name), stamp_path(folder, stamp.name)
+    mapped_at, stamped_at = (file_version(path)[1] for path in paths)
+    if unchanged := stamp.matches(paths[0]) if stamp.input else mapped_at <= stamped_at:
         for system, inner in map(locate, paths):
             system.delete_file(inner)
-        del stamps[name]
-    return stamped
+    return unchanged
 
 
 def _plan(
-    folder: str, stamps: _Stamps, names: dict[InputFile, str], orphans: list[str]
+    folder: str, stamps: dict[str, Stamp], names: dict[InputFile, str], orphans: set[str]
 ) -> tuple[list[_Task], list[str]]:
     """A task for each file, or else the message that its map's name belongs to another."""
     here = address(join(folder, STATE))
     # A copy of a folder is not bound to the inputs of the original.
-    owners = {name: stamp.input for name, stamp in stamps.items() if stamp and stamp.folder == here}
-    for name in orphans:
-        owners.pop(name, None)
+    owners = {n: s.input for n, s in stamps.items() if s.folder == here and n not in orphans}
     tasks, refused = {}, []
     for file, name in names.items():
-        source, stamp = address(file.path), stamps.get(name)
-        taken = name in tasks or (
-            owners.get(name, source) != source and file_info(join(folder, name)).is_file
-        )
-        if not taken:
+        source, stamp, output = address(file.path), stamps.get(name), join(folder, name)
+        if owners.get(name, source) != source and (name in tasks or file_info(output).is_file):
+            refused.append(
+                f"{file.path} would become {output}, which is the map of {owners[name]}; "
+                "rename one of them"
+            )
+        elif name not in tasks:
             own = stamp if stamp and stamp.input == source else None
             tasks[name], owners[name] = _Task(file, folder, name, own), source
-        elif owners[name] != source:
-            refused.append(
-                f"{file.path} would become {join(folder, name)}, which is the map of "
-                f"{owners[name]}; rename one of them"
-            )
     return list(tasks.values()), refused
 
 
@@ -184,30 +175,19 @@ def _one_run_at_a_time(folder: str) -> Iterator[None]:
 
 
 def _is_current(job: Job, task: _Task) -> bool:
-    stamp = task.stamp
+    file, folder, name, stamp = task
     with suppress(MlpmdsError, OSError):
-        now = job.fingerprint, input_version(task.file.path), [*file_version(task.output)]
-        return stamp is not None and (stamp.job, stamp.input_version, stamp.map_version) == now
+        if stamp and (stamp.job, stamp.input_version) == (
+            job.fingerprint,
+            input_version(file.path),
+        ):
+            return stamp.matches(join(folder, name))
     return False
 
 
-def _update(
+def _run_all(
     job: Job, tasks: list[_Task], workers: Workers
-) -> tuple[Totals, dict[str, Stamp], list[str]]:
-    """Do the tasks. Gives their totals, the new stamps, and the messages of those that failed."""
-    totals, made, failed = Totals(), {}, []
-    with progress("Projecting", len(tasks), "files") as advance:
-        for outcome in _run_all(job, tasks, workers):
-            if isinstance(outcome, str):
-                failed.append(outcome)
-            else:
-                totals += outcome[0]
-                made[outcome[1].name] = outcome[1]
-            advance(1)
-    return totals, made, failed
-
-
-def _run_all(job: Job, tasks: list[_Task], workers: Workers) -> Iterator[_Outcome]:
+) -> Iterator[tuple[Stamp, Totals] | str]:
     if len(tasks) < _MANY_FILES:
         return (_run(job, workers, task) for task in tasks)
     alone = functools.partial(_run, job, Workers(jobs=1))
@@ -222,35 +202,19 @@ def _run_all(job: Job, tasks: list[_Task], workers: Workers) -> Iterator[_Outcom
     return cluster_map(alone, shared, workers.scheduler)
 
 
-def _run(job: Job, workers: Workers, task: _Task) -> _Outcome:
+def _run(job: Job, workers: Workers, task: _Task) -> tuple[Stamp, Totals] | str:
     """Project one file and stamp its map; or give the message of its fault."""
-    path = task.file.path
+    path, output = task.file.path, join(task.folder, task.name)
     try:
         # Taken first, so that a file which grows while it is read counts as changed.
         before = input_version(path)
-        make_parent(task.output)
-        check_outputs([task.output], [path])
-        _check_replaceable(job, task)
-        totals = job.run([task.file], task.output, workers, partitions=False)
+        make_parent(output)
+        check_outputs([output], [path])
+        check_replaceable(job, task.file, output, task.stamp)
+        totals = job.run([task.file], output, workers, partitions=False)
         whose = task.name, address(join(task.folder, STATE)), address(path), job.fingerprint
-        stamp = Stamp(*whose, before, [*file_version(task.output)], totals.placed, totals.outside)
+        stamp = Stamp(*whose, before, [*file_version(output)], totals.placed, totals.outside)
         stamp.write(task.folder)
     except (MlpmdsError, OSError) as error:
         return str(error) if path in str(error) else f"{path}: {error}"
-    return totals, stamp
-
-
-def _check_replaceable(job: Job, task: _Task) -> None:
-    """Refuse to write over a file that is not this input's map."""
-    if not file_info(task.output).is_file:
-        return
-    if task.stamp and (
-        task.stamp.map_version == [*file_version(task.output)]
-        or is_damaged(task.output, job.table_format)
-    ):
-        return
-    if not is_map_of(job, task.file, task.output):
-        raise MlpmdsError(
-            f"{task.file.path} would become {task.output}, which holds other rows or columns; "
-            "move or delete that file"
-        )
+    return stamp, totals

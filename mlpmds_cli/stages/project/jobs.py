@@ -3,7 +3,6 @@
 import hashlib
 from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import with_record
@@ -12,18 +11,22 @@ from mlpmds_cli.io.files.paths import PathLike, is_pipe, without_query
 from mlpmds_cli.io.files.pipes import stop_with_reader
 from mlpmds_cli.io.formats.writers import output_format
 from mlpmds_cli.io.points.source import PointSource
+from mlpmds_cli.results import optional
 from mlpmds_cli.settings import ReadOptions, Workers
 from mlpmds_cli.stages.project.additions import Addition
 from mlpmds_cli.stages.project.rewrite import Totals, rewrite
 
 
-class FolderCounts(NamedTuple):
-    """What became of the files of a run into a folder."""
+@dataclass(frozen=True)
+class FileSummary:
+    """What became of the input files. The optional counts are for a run into a folder."""
 
-    files_projected: int
-    files_unchanged: int
-    maps_without_input: int
-    maps_pruned: int
+    files_skipped: int
+    failures: list[str]
+    files_projected: int | None = optional()
+    files_unchanged: int | None = optional()
+    maps_without_input: int | None = optional()
+    maps_pruned: int | None = optional()
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Whether a file in a folder of maps is an input's own map, where no stamp can tell."""
+"""Which files in a folder of maps may be written over: an input's own map, and no other."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,16 +9,29 @@ import pyarrow as pa
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import read_record
 from mlpmds_cli.io.files.listing import InputFile
-from mlpmds_cli.io.files.paths import join
+from mlpmds_cli.io.files.paths import file_info, join
 from mlpmds_cli.io.files.streams import file_version, scratch_folder, sniff_format
 from mlpmds_cli.io.formats.columns import to_floats
 from mlpmds_cli.io.formats.schemas import conform
 from mlpmds_cli.io.points.source import PointSource
 from mlpmds_cli.settings import Workers
 from mlpmds_cli.stages.project.jobs import Job
+from mlpmds_cli.stages.project.stamps import Stamp
 
 
-def is_damaged(path: str, table_format: str | None) -> bool:
+def check_replaceable(job: Job, file: InputFile, path: str, stamp: Stamp | None) -> None:
+    """Refuse to write over what is not this input's map. Where no stamp tells, the rows do."""
+    if not file_info(path).is_file:
+        return
+    known = stamp and (stamp.matches(path) or _is_damaged(path, job.table_format))
+    if not known and not _is_map_of(job, file, path):
+        raise MlpmdsError(
+            f"{file.path} would become {path}, which holds other rows or columns; "
+            "move or delete that file"
+        )
+
+
+def _is_damaged(path: str, table_format: str | None) -> bool:
     """Whether a file is empty, or no longer opens as the Parquet or NPZ that it was."""
     try:
         read_record(path)
@@ -28,7 +41,7 @@ def is_damaged(path: str, table_format: str | None) -> bool:
     return file_version(path)[0] == 0 or (binary and sniff_format(path) != table_format)
 
 
-def is_map_of(job: Job, file: InputFile, path: str) -> bool:
+def _is_map_of(job: Job, file: InputFile, path: str) -> bool:
     """Whether the input's map would have the columns of the table at `path`, and its rows first.
 
     The added columns may differ, since the model may be another.

@@ -17,7 +17,7 @@ from mlpmds_cli.model.projection import Model
 from mlpmds_cli.results import inline
 from mlpmds_cli.settings import Destination, ProjectSettings, ReadOptions, Workers
 from mlpmds_cli.stages.project.additions import Addition, Backward, Forward, map_columns
-from mlpmds_cli.stages.project.jobs import FolderCounts, Job, check_names, write_map
+from mlpmds_cli.stages.project.jobs import FileSummary, Job, check_names, write_map
 from mlpmds_cli.stages.project.rewrite import Totals
 from mlpmds_cli.units import format_names
 
@@ -43,12 +43,8 @@ class MapSummary:
 
 @dataclass(frozen=True)
 class ProjectSummary:
-    """`folder` is None where the output is one file."""
-
     written: MapSummary = inline()
-    folder: FolderCounts | None = inline()
-    files_skipped: int = 0
-    failures: Sequence[str] = ()
+    files: FileSummary = inline()
 
 
 def project(
@@ -68,18 +64,15 @@ def project(
     if _wants_folder(points, output):
         from mlpmds_cli.stages.project.folders import project_folder
 
-        totals, folder, skipped, failures = project_folder(
-            job, points, str(output), workers, settings.prune
-        )
-        return ProjectSummary(MapSummary.of(totals, model, output), folder, skipped, failures)
-    if settings.prune:
+        totals, files = project_folder(job, points, str(output), workers, settings.prune)
+    elif settings.prune:
         raise MlpmdsError(f"`prune` is for a folder of maps, and {output} is not one")
-    check_outputs([output], [*points, model_path, settings.map_crs])
-    listing = find_inputs(points)
-    totals = job.run(listing.files, output, workers)
-    failures = job.judge(format_names(list(map(input_name, points))), totals.outside, totals.placed)
-    written = MapSummary.of(totals, model, output)
-    return ProjectSummary(written, None, len(listing.skipped), failures)
+    else:
+        check_outputs([output], [*points, model_path, settings.map_crs])
+        listing, names = find_inputs(points), format_names(list(map(input_name, points)))
+        totals = job.run(listing.files, output, workers)
+        files = FileSummary(len(listing.skipped), job.judge(names, totals.outside, totals.placed))
+    return ProjectSummary(MapSummary.of(totals, model, output), files)
 
 
 def project_source(

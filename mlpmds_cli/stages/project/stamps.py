@@ -29,21 +29,28 @@ _LONGEST_NAME = 255
 
 
 class Stamp(NamedTuple):
-    """The map `name` in `folder` was made from `input` by `job`, with these counts of points."""
+    """The map `name` in `folder` was made from `input` by `job`, with these counts of points.
+
+    A stamp that is cut short, or is from release 0.1.0, has only its name.
+    """
 
     name: str
-    folder: str
-    input: str
-    job: str
-    input_version: list[int]
-    map_version: list[int]
-    placed: int
-    outside: int
+    folder: str = ""
+    input: str = ""
+    job: str = ""
+    input_version: Sequence[int] = ()
+    map_version: Sequence[int] = ()
+    placed: int = 0
+    outside: int = 0
+
+    def matches(self, path: str) -> bool:
+        """Whether the map at `path` is as it was when it was stamped."""
+        return self.map_version == [*file_version(path)]
 
     def write(self, folder: PathLike) -> None:
         make_parent(path := stamp_path(folder, self.name))
         system, inner = locate(path)
-        # Not worth a flush or a rename: where a stamp is cut short, the map's rows speak for it.
+        # Not worth a flush or a rename: without its stamp, a map is recognised by its rows.
         with system.open_output_stream(inner, compression=None) as file:
             file.write(json.dumps(self._asdict()).encode())
 
@@ -54,19 +61,20 @@ def stamp_path(folder: PathLike, name: str) -> str:
     return join(folder, f"{STATE}/{name}.stamp")
 
 
-def read_stamps(folder: PathLike) -> dict[str, Stamp | None]:
-    """The stamps by their maps' names. None is one that names no input, as in release 0.1.0."""
-    stamps: dict[str, Stamp | None] = {}
+def read_stamps(folder: PathLike) -> dict[str, Stamp]:
+    """The stamps by their maps' names."""
+    stamps: dict[str, Stamp] = {}
     for file in walk(join(folder, STATE)):
         if file.relative.endswith(".stamp"):
             with open_input(file.path) as text:
                 try:
                     stamp = Stamp(**json.loads(text.read()))
-                    stamps[stamp.name] = stamp
                 except (ValueError, TypeError):
-                    stamps[file.relative.removesuffix(".stamp")] = None
-    # Stamps lead to deletions, so none may name a file outside its folder.
-    return {name: stamp for name, stamp in stamps.items() if not {"..", ""} & {*name.split("/")}}
+                    stamp = Stamp(file.relative.removesuffix(".stamp"))
+            # Stamps lead to deletions, so none may name a file outside its folder.
+            if not {"..", ""} & {*stamp.name.split("/")}:
+                stamps[stamp.name] = stamp
+    return stamps
 
 
 def address(path: PathLike) -> str:
