@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_array
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.points.axes import find_axes
-from mlpmds_cli.io.points.cells import Cells
+from mlpmds_cli.io.points.cells import TableCells
 from mlpmds_cli.io.points.marks import fill_values
 from mlpmds_cli.io.points.names import geographic_pairs, list_names
 from mlpmds_cli.settings import ReadOptions
@@ -54,7 +54,7 @@ def read_places(table: Any, pair: Sequence[str], altitude: str | None) -> tuple[
     schema = pa.schema(dict.fromkeys(column_names(table), pa.float64()))
     axes = find_axes(schema, ReadOptions(pair[0], pair[1], altitude), "X")
     used = pa.table({name: table[name] for name in axes.names})
-    cells = Cells(used, "row {}".format, False, strict=True, invalid=np.zeros(len(used), bool))
+    cells = TableCells(used, "row {}".format, False, strict=True, invalid=np.zeros(len(used), bool))
     rows = [each.read(cells.finite(each.columns[0]), cells) for each in axes.notations]
     return np.array(rows), axes.marks.read(cells)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from mlpmds_cli.io.formats.registry import output_names
 from mlpmds_cli.settings import DEFAULT_SEED, Destination, ReadOptions, Workers
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
@@ -112,7 +113,7 @@ workers = bundle(
 table_format = click.option(
     "--format",
     "table_format",
-    type=click.Choice(["parquet", "csv", "tsv", "npz"], case_sensitive=False),
+    type=click.Choice(output_names(), case_sensitive=False),
     help="Format of the output.  [default: by its extension]",
 )
 prefix = click.option(

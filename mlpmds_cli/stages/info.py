@@ -7,7 +7,7 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.models import load_model
 from mlpmds_cli.io.artifacts.records import read_record
 from mlpmds_cli.io.files.streams import PathLike, input_name
-from mlpmds_cli.io.formats.readers import ParquetReader, open_reader
+from mlpmds_cli.io.formats.readers import open_reader
 
 
 def info(path: PathLike) -> dict[str, Any]:
@@ -20,8 +20,8 @@ def info(path: PathLike) -> dict[str, Any]:
     head = {"kind": record.kind, "format_version": record.format_version, "seed": record.seed}
     if record.kind == "model":
         return head | _model_summary(path) | {"settings": record.settings}
-    reader: Any = open_reader(str(path), None, bool, once=False)
-    rows = sum(reader.group_rows) if isinstance(reader, ParquetReader) else len(reader.table)
+    reader = open_reader(path)
+    rows = reader.row_count
     columns = reader.schema.names
     # What is left out is long, and only for the commands that read the artifact.
     details = {

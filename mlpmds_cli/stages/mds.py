@@ -21,8 +21,7 @@ from mlpmds_cli.io.artifacts.samples import (
 from mlpmds_cli.io.files.listing import list_inputs
 from mlpmds_cli.io.files.streams import PathLike, check_outputs
 from mlpmds_cli.io.formats.columns import text_column, to_arrow, to_table
-from mlpmds_cli.io.formats.tables import write_table
-from mlpmds_cli.io.formats.writers import output_format
+from mlpmds_cli.io.formats.writers import output_format, write_table
 from mlpmds_cli.io.points.source import PointSource, open_points
 from mlpmds_cli.mds.embed import Embedding, embed_matrix, embed_points
 from mlpmds_cli.model.learning import resolve_metric

@@ -16,8 +16,7 @@ from mlpmds_cli.io.files.paths import extension
 from mlpmds_cli.io.files.streams import PathLike, all_or_none, check_outputs, input_name
 from mlpmds_cli.io.formats.columns import text_column, to_arrow, to_numpy, to_table
 from mlpmds_cli.io.formats.ply import write_ply
-from mlpmds_cli.io.formats.tables import write_table
-from mlpmds_cli.io.formats.writers import output_format
+from mlpmds_cli.io.formats.writers import output_format, write_table
 from mlpmds_cli.io.multiview.clouds import (
     CLOUD_AXES,
     match_projections,

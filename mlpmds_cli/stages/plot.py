@@ -152,7 +152,7 @@ def _report(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing
 
 
 def _cloud(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
-    from mlpmds_cli.io.formats.tables import read_table
+    from mlpmds_cli.io.formats.readers import read_table
     from mlpmds_cli.plots.cloud import draw_cloud
 
     table = read_table(file.path, read.encoding)

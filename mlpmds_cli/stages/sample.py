@@ -12,8 +12,7 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import Record
 from mlpmds_cli.io.artifacts.samples import nothing_to_learn, sample_table
 from mlpmds_cli.io.files.streams import PathLike, check_outputs
-from mlpmds_cli.io.formats.tables import write_table
-from mlpmds_cli.io.formats.writers import output_format
+from mlpmds_cli.io.formats.writers import output_format, write_table
 from mlpmds_cli.io.points.source import PointBatch, PointSource, RowCounts, open_points
 from mlpmds_cli.sampling.samplers import Drawn, Sampler, make_sampler, weighted
 from mlpmds_cli.settings import ReadOptions, SampleSettings, Workers

@@ -4,8 +4,7 @@ import numpy as np
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.streams import PathLike, all_or_none
-from mlpmds_cli.io.formats.tables import write_table
-from mlpmds_cli.io.formats.writers import output_format
+from mlpmds_cli.io.formats.writers import output_format, write_table
 from mlpmds_cli.io.multiview.clouds import projection_table, read_cloud, read_projections
 from mlpmds_cli.io.multiview.id_tables import numbered
 from mlpmds_cli.io.multiview.views import Keypoints, keypoint_table

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.formats.tables import write_table
+from mlpmds_cli.io.formats.writers import write_table
 from mlpmds_cli.io.points.source import open_points
 from mlpmds_cli.settings import ReadOptions
 

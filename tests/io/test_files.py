@@ -16,7 +16,8 @@ from mlpmds_cli.io.artifacts.records import Record, read_arrays, read_record, wr
 from mlpmds_cli.io.files.streams import atomic_output, check_outputs
 from mlpmds_cli.io.formats.columns import to_floats, to_numpy
 from mlpmds_cli.io.formats.parquet import thrift
-from mlpmds_cli.io.formats.tables import read_table, write_table
+from mlpmds_cli.io.formats.readers import read_table
+from mlpmds_cli.io.formats.writers import write_table
 
 RECORD = Record("model", {"layers": [16, 16]}, 7, {"note": "ü"})
 

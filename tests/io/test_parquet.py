@@ -24,7 +24,7 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.models import load_model
 from mlpmds_cli.io.artifacts.records import read_record
 from mlpmds_cli.io.formats.parquet import thrift
-from mlpmds_cli.io.formats.tables import read_table
+from mlpmds_cli.io.formats.readers import read_table
 from mlpmds_cli.settings import Destination, ProjectSettings, ReadOptions, Workers
 from mlpmds_cli.stages.project.stage import project
 

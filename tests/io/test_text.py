@@ -6,6 +6,7 @@ import io
 import zipfile
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,9 +14,10 @@ from hypothesis import strategies as st
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.formats.columns import text_column
 from mlpmds_cli.io.formats.numbers import parse_numbers
+from mlpmds_cli.io.formats.readers import Input, open_reader
 from mlpmds_cli.io.formats.text.blocks import cut_blocks
-from mlpmds_cli.io.formats.text.dialect import MAX_LINE_BYTES, Layout
-from mlpmds_cli.io.formats.text.reader import TextFile, read_text
+from mlpmds_cli.io.formats.text.dialect import MAX_LINE_BYTES, Dialect
+from mlpmds_cli.io.formats.text.reader import TextReader
 from mlpmds_cli.io.points.source import open_points
 from mlpmds_cli.settings import ReadOptions
 
@@ -134,9 +136,13 @@ def test_a_header_alone_is_an_empty_table(read):
 def test_tables_without_coordinates(tmp_path):
     path = tmp_path / "table.csv"
     path.write_text("Road distances;;\n\n;A;B\nA;0;1,5\nB;1,5;0\n")
-    table, layout = read_text(path)
-    assert table.to_pydict() == {"column_1": ["A", "B"], "A": ["0", "1,5"], "B": ["1,5", "0"]}
-    assert layout.decimal_comma
+    reader = open_reader(path)
+    assert reader.read().to_pydict() == {
+        "column_1": ["A", "B"],
+        "A": ["0", "1,5"],
+        "B": ["1,5", "0"],
+    }
+    assert reader.decimal_comma
 
 
 def test_numbers_that_could_be_thousands_are_not_guessed():
@@ -149,6 +155,12 @@ def test_numbers_that_could_be_thousands_are_not_guessed():
     assert np.flatnonzero(invalid).tolist() == [1, 6]
 
 
+def text_reader(dialect):
+    return TextReader(
+        Input("points"), pa.schema(dict.fromkeys(dialect.names, pa.string())), dialect
+    )
+
+
 cells = st.text(alphabet='a",\n é', max_size=6)
 
 
@@ -157,9 +169,9 @@ def test_rows_do_not_depend_on_where_the_text_is_cut(rows, size):
     buffer = io.StringIO()
     csv.writer(buffer, lineterminator="\n").writerows(rows)
     data = b'5" nail,x\n' + buffer.getvalue().encode()
-    file = TextFile("points.csv", None, Layout(",", True, ("a", "b")))
+    file = text_reader(Dialect(",", True, ("a", "b")))
     chunks = [data[start : start + size] for start in range(0, len(data), size)]
-    blocks = cut_blocks(chunks, file.layout, size, file.path)
+    blocks = cut_blocks(chunks, file.dialect, size, file.name)
     found = [tuple(row.values()) for each in blocks for row in file.parse(each, "ab").to_pylist()]
     assert found == [('5" nail', "x"), *rows]
 
@@ -209,8 +221,8 @@ def test_proper_quotes_in_a_tab_file_are_kept(rows, size):
     buffer = io.StringIO()
     csv.writer(buffer, delimiter="\t", lineterminator="\n").writerows(rows)
     data = buffer.getvalue().encode()
-    file = TextFile("points.tsv", None, Layout("\t", True, tuple("abcde"), stray_quotes=True))
+    file = text_reader(Dialect("\t", True, tuple("abcde"), stray_quotes=True))
     chunks = [data[start : start + size] for start in range(0, len(data), size)]
-    blocks = cut_blocks(chunks, file.layout, size, file.path)
+    blocks = cut_blocks(chunks, file.dialect, size, file.name)
     tables = [file.parse(each, "abcde") for each in blocks]
     assert [tuple(row.values()) for table in tables for row in table.to_pylist()] == rows

@@ -10,7 +10,7 @@ from mlpmds_cli.io.artifacts.records import Record
 from mlpmds_cli.io.files.listing import InputFile
 from mlpmds_cli.io.files.streams import input_name
 from mlpmds_cli.io.points.names import (
-    Pair,
+    ColumnPair,
     all_words,
     geographic_pairs,
     list_names,
@@ -63,7 +63,7 @@ def check_one_pair(
         if name not in positions and not _NO_SOURCE.search(" ".join(all_words(name)))
     ]
     find = projected_pairs if read.crs and projected_pairs(names) else geographic_pairs
-    pairs: list[Pair] = []
+    pairs: list[ColumnPair] = []
     while len(pairs) < 2 and (likeliest := find(names)):
         pairs.append(likeliest[0])
         # Its minutes, seconds and hemispheres are no other pair.

@@ -2,13 +2,13 @@
 
 import json
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.streams import (
@@ -17,9 +17,9 @@ from mlpmds_cli.io.files.streams import (
     input_name,
     open_input,
     reading,
-    sniff_format,
 )
-from mlpmds_cli.io.formats.parquet.decoding import full_schema
+from mlpmds_cli.io.formats.readers import sniff_format
+from mlpmds_cli.io.formats.registry import load
 
 FORMAT_VERSION = 1
 MAX_MODEL_BYTES = 256 << 20
@@ -81,14 +81,9 @@ def with_record(schema: pa.Schema, record: Record | None) -> pa.Schema:
 
 
 def read_record(path: PathLike) -> Record | None:
-    """The record of a Parquet or NPZ artifact; None for any other file."""
-    file_format = sniff_format(path)
-    if file_format == "npz":
-        return read_npz(path, only_record=True)[1]
-    if file_format == "parquet":
-        with reading(path), open_input(path) as file:
-            return record_of(full_schema(pq.ParquetFile(file)), path)
-    return None
+    """The record of an artifact; None for any other file."""
+    code = sniff_format(path).record
+    return load(code)(path) if code else None
 
 
 def require_kind(path: PathLike, record: Record | None, *kinds: str) -> Record:
@@ -135,21 +130,26 @@ def read_npz(
         if only_record:
             members = {name: info for name, info in members.items() if name == RECORD_KEY}
             max_bytes = MAX_MODEL_BYTES
-        if (size := sum(info.file_size for info in members.values())) > max_bytes:
-            raise MlpmdsError(
-                f"{input_name(path)} unpacks to {size >> 20:,} MB; "
-                f"the limit is {max_bytes >> 20:,} MB"
-            )
-        arrays = {name: _read_member(archive, info, path) for name, info in members.items()}
+        check_size(path, sum(info.file_size for info in members.values()), max_bytes)
+        arrays = {
+            name: read_array(partial(archive.open, info), f"{input_name(path)}: {info.filename}")
+            for name, info in members.items()
+        }
     text = arrays.pop(RECORD_KEY, None)
     return arrays, None if text is None else parse_record(text.tobytes(), path)
 
 
-def _read_member(archive: zipfile.ZipFile, info: zipfile.ZipInfo, path: PathLike) -> np.ndarray:
-    try:
-        with archive.open(info) as member:
-            return np.lib.format.read_array(member, allow_pickle=False)
-    except (ValueError, RuntimeError, MemoryError) as error:
+def check_size(path: PathLike, size: int, max_bytes: int) -> None:
+    if size > max_bytes:
         raise MlpmdsError(
-            f"{input_name(path)}: {info.filename} is not a plain array: {error}"
-        ) from error
+            f"{input_name(path)} unpacks to {size >> 20:,} MB; the limit is {max_bytes >> 20:,} MB"
+        )
+
+
+def read_array(opener: Callable[[], IO[bytes]], name: str) -> np.ndarray:
+    """The array in NPY that the opener gives, unless it holds code."""
+    try:
+        with opener() as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+    except (ValueError, RuntimeError, MemoryError) as error:
+        raise MlpmdsError(f"{name} is not a plain array: {error}") from error

@@ -10,8 +10,8 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import Record, record_of, require_kind
 from mlpmds_cli.io.files.streams import PathLike, input_name
 from mlpmds_cli.io.formats.columns import to_arrow, to_table
-from mlpmds_cli.io.formats.tables import read_table, write_table
-from mlpmds_cli.io.formats.writers import output_format
+from mlpmds_cli.io.formats.readers import read_table
+from mlpmds_cli.io.formats.writers import output_format, write_table
 
 _FIGURES = ("from_m", "to_m", "rmse_m", "normalized_stress", "rms_log_error", "mean_relative_error")
 _SAMPLES = ("sample_true_m", "sample_map_m")
@@ -39,7 +39,7 @@ def write_report(path: PathLike, report: Report, methods: list[dict[str, Any]]) 
     for level in rows[0]["relative_error"]:
         shares = [row.get("relative_error", {}).get(level) for row in rows]
         columns[f"relative_error_{level}"] = _numbers(shares)
-    if output_format(path) == "parquet":
+    if output_format(path).nested:
         owners = np.array([row["scope"] == "all" for row in rows])
         samples = [report.true] * len(methods), [report.mapped[each["name"]] for each in methods]
         columns |= {

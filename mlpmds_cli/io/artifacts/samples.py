@@ -30,7 +30,7 @@ def sample_table(sample: Sample, features: tuple[str, ...]) -> pa.Table:
 
 def sample_options(path: str, read: ReadOptions) -> ReadOptions | None:
     """How to read a file if it is a sample. Text keeps no record, so its columns must tell."""
-    schema = open_reader(path, read.encoding, functools.partial(is_header, read), once=False).schema
+    schema = open_reader(path, read.encoding, functools.partial(is_header, read)).schema
     if schema.names[-2:] != [WEIGHT, RADIUS]:
         return None
     options = ReadOptions(weight_column=WEIGHT, include_zero=True, encoding=read.encoding)

@@ -23,12 +23,11 @@ from mlpmds_cli.io.files.paths import (
     split_query,
     without_query,
 )
+from mlpmds_cli.io.formats.registry import ARCHIVES, alternatives, readable
 from mlpmds_cli.units import format_count, format_names
 
 logger = logging.getLogger(__name__)
 
-_FORMATS = (".parquet", ".parq", ".pq", ".geoparquet", ".csv", ".tsv", ".tab", ".txt")
-_ARCHIVES = (".gz", ".zip")
 _NOTES = re.compile(r"readme(\.\w+)?", re.IGNORECASE)
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -49,7 +48,7 @@ class InputFile(NamedTuple):
     def stem(self) -> str:
         """The relative path without the extensions of a format. A date after a dot is none."""
         stem = self.relative
-        for suffixes in _ARCHIVES, (*_FORMATS, ".npz"):
+        for suffixes in ARCHIVES, [end for each in readable() for end in each.extensions]:
             if PurePosixPath(stem).suffix.lower() in suffixes:
                 stem = stem.rpartition(".")[0]
         return stem
@@ -153,7 +152,8 @@ def _expand(path: str, allow_empty: bool) -> Listing | None:
         if listing.files or allow_empty:
             return listing
         others = f", only {format_names(listing.skipped)}" if listing.skipped else ""
-        raise MlpmdsError(f"the folder {path} holds no Parquet, CSV, TSV or text file{others}")
+        formats = alternatives(each.label for each in readable() if each.listed)
+        raise MlpmdsError(f"the folder {path} holds no {formats} file{others}")
     if kind != FileType.NotFound:
         return None
     base, query = split_query(path)
@@ -167,9 +167,10 @@ def _expand(path: str, allow_empty: bool) -> Listing | None:
 def _tables(folder: str) -> Listing:
     """Notes, and what writers leave beside their tables, are not even counted as skipped."""
     listing = Listing([], [])
+    endings = tuple(end for each in readable() if each.listed for end in each.extensions)
     for file in walk(folder):
         name = PurePosixPath(file.relative).name
-        is_table = name.lower().endswith(_FORMATS + _ARCHIVES) and not is_pipe(file.path)
+        is_table = name.lower().endswith(endings + ARCHIVES) and not is_pipe(file.path)
         if name.startswith(".") or _NOTES.fullmatch(name) or (_is_hidden(name) and not is_table):
             continue
         if is_table and not _is_hidden(name) and not name.lower().startswith("readme"):

@@ -38,7 +38,7 @@ from mlpmds_cli.io.files.paths import (
 )
 from mlpmds_cli.io.files.pipes import PipeWriter
 
-PARQUET_MARK = b"PAR1"
+GZIP_MARK = b"\x1f\x8b"
 ZIP_MARK = b"PK\x03\x04"
 
 _held: ContextVar[list[Draft]] = ContextVar("held")
@@ -77,16 +77,6 @@ def file_version(path: PathLike) -> tuple[int, int]:
         return 0, 0
     info = file_info(path)
     return info.size, info.mtime_ns
-
-
-def sniff_format(path: PathLike) -> str:
-    """`parquet`, `npz` or `text`, by the file's content. Text may be in gzip or zip."""
-    with reading(path), open_input(path) as file:
-        mark = file.read(4)
-        if mark == ZIP_MARK:
-            names = zipfile.ZipFile(file).namelist()
-            return "npz" if all(name.endswith(".npy") for name in names) else "text"
-    return "parquet" if mark == PARQUET_MARK else "text"
 
 
 @contextmanager
@@ -159,6 +149,18 @@ def atomic_output(path: PathLike) -> Iterator[IO[bytes]]:
         else:
             held.append(draft)
             stack.pop_all()
+
+
+@contextmanager
+def through_path(file: IO[bytes], name: str) -> Iterator[str]:
+    """A local path for a library to write, which is copied to the file when the block ends well."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory(prefix="mlpmds-") as folder:
+        path = Path(temporary(folder), name)
+        yield str(path)
+        with path.open("rb") as written:
+            shutil.copyfileobj(written, file, 1 << 20)
 
 
 @contextmanager

@@ -1,17 +1,19 @@
-"""Arrow columns to and from NumPy, through their buffers.
+"""Arrow columns and tables, and their way to and from NumPy through their buffers.
 
 pyarrow's own conversions import pandas where it is installed, which doubles a short run's time.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.errors import MlpmdsError
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
+_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 def to_arrow(values: Any, valid: Bools | None = None) -> pa.Array:
@@ -80,6 +82,11 @@ def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType])
     return pa.struct(changed) if pa.types.is_struct(kind) else pa.large_list(changed[0])
 
 
+def without_views(kind: pa.DataType) -> pa.DataType:
+    """The type with plain texts and bytes, since few of Arrow's functions take their views."""
+    return with_leaves(kind, lambda leaf: _WITHOUT_VIEWS.get(leaf, leaf))
+
+
 def is_valid(array: pa.Array) -> Bools:
     """(n,) false where the array is null."""
     if array.null_count in (0, len(array)):
@@ -122,3 +129,30 @@ def to_numpy(column: Column, fill: float = np.nan) -> np.ndarray:
 def to_floats(column: Column) -> Floats:
     """(n,) float64 from a column of numbers, NaN where it is null. Perhaps read-only."""
     return to_numpy(column).astype(np.float64, copy=False)
+
+
+def conform(table: pa.Table, schema: pa.Schema, exactly: bool = False) -> pa.Table:
+    """The schema's columns of a table, null where it lacks one.
+
+    Unless `exactly`, texts may stay in a dictionary.
+    """
+    columns, fields = [], []
+    for field in schema:
+        known = table.schema.get_field_index(field.name)
+        column = table.column(known) if known >= 0 else pa.nulls(len(table), field.type)
+        coded = pa.types.is_dictionary(column.type) and is_text(field.type)
+        if column.type != field.type and (exactly or not coded):
+            try:
+                column = column.cast(field.type)
+            except pa.ArrowException as error:
+                raise MlpmdsError(
+                    f"the files differ in the column {field.name}: {error}"
+                ) from error
+        columns.append(column)
+        fields.append(field.with_type(column.type))
+    return pa.Table.from_arrays(columns, schema=pa.schema(fields, schema.metadata))
+
+
+def concatenate(tables: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
+    """Tables of this schema, or none, end to end."""
+    return pa.Table.from_batches([part for table in tables for part in table.to_batches()], schema)

@@ -1,33 +1,21 @@
-"""Columns as text files and NumPy arrays can hold them, and a count of the cells that changes."""
+"""Columns for formats whose cells hold single values, and a count of the cells that change."""
 
 import json
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts.records import MAX_NPZ_BYTES
 from mlpmds_cli.io.formats.columns import (
     Column,
     is_text,
     is_valid,
     text_column,
-    to_arrow,
     to_numpy,
     whole,
     with_leaves,
 )
 from mlpmds_cli.units import format_count
-
-_FORMULA = r"^\s*[=+\-@]"
-# Bare signs, and what begins like a number, a phone number or a handle,
-_PLAIN = r"^\s*([=+\-@\s]+$|[+-] ?[(.,$€£]?\d|[+-](?i:inf|infinity|nan)$|@[\pL\pN_])"
-# unless it goes on to an operator, a function, a cell's name or a link to another program.
-_COMPUTES = r"\S\s*[=*^&|!<>]|\pL[\pL\d._]*\s*\(|[^eE,;/\s]\s*\+|^\s*[+-].*[+-]\s*\$?\pL"
-_FIRST_BYTES = np.isin(np.arange(256), list(b"=+-@ \t\r\n"))
 
 
 @dataclass(frozen=True)
@@ -89,72 +77,3 @@ def _as_text(value: Any) -> str:
     if isinstance(value, list | dict):
         return json.dumps(value, default=_as_text, ensure_ascii=False)
     return value.hex() if isinstance(value, bytes) else str(value)
-
-
-def text_cells(column: Column) -> tuple[pa.Array, int]:
-    """The column for a text file, and how many formulas in it got an apostrophe."""
-    array = flatten(column)
-    if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
-        return _with_infinities(array), 0
-    return _escape_formulas(array) if is_text(array.type) else (array, 0)
-
-
-def _with_infinities(times: pa.Array) -> pa.Array:
-    """DuckDB stores an infinite time as the greatest integer, which Arrow cannot write as text."""
-    integers = np.iinfo(f"i{times.type.byte_width}")
-    ticks = to_numpy(times.view(pa.from_numpy_dtype(integers.dtype)), fill=0)
-    endless = np.abs(ticks) == integers.max
-    if not endless.any():
-        return times
-    import pyarrow.compute as pc
-
-    finite = pc.if_else(to_arrow(endless), pa.nulls(len(times), times.type), times)
-    words = to_arrow(np.where(ticks > 0, "infinity", "-infinity"), endless)
-    return pc.coalesce(words, finite.cast(pa.string()))
-
-
-def _escape_formulas(texts: pa.Array) -> tuple[pa.Array, int]:
-    import pyarrow.compute as pc
-
-    _, offset_buffer, data = texts.buffers()
-    if not (len(texts) and data and data.size):
-        return texts, 0
-    offsets = np.frombuffer(offset_buffer, np.int32, texts.offset + len(texts) + 1)[texts.offset :]
-    first = np.frombuffer(data, np.uint8).take(offsets[:-1], mode="clip")
-    formula = _FIRST_BYTES[first] & (offsets[1:] > offsets[:-1])
-    suspects = texts.filter(to_arrow(formula)) if formula.any() else texts[:0]
-    # Most columns have no such cell, or only negative numbers, and need no regular expression.
-    with suppress(pa.ArrowInvalid):
-        suspects.cast(pa.float64())
-        return texts, 0
-    signed, plain, computes = (
-        to_numpy(pc.match_substring_regex(suspects, pattern))
-        for pattern in (_FORMULA, _PLAIN, _COMPUTES)
-    )
-    formula[formula] = signed & (~plain | computes)
-    escaped = pc.binary_replace_slice(texts.filter(to_arrow(formula)), 0, 0, "'")
-    return pc.replace_with_mask(texts, to_arrow(formula), escaped), len(escaped)
-
-
-def numpy_cells(column: Column, name: str) -> tuple[np.ndarray, int]:
-    """The column for an NPZ file, and how many of its nulls became false or empty text."""
-    import pyarrow.compute as pc
-
-    array = flatten(column)
-    if pa.types.is_integer(array.type) and array.null_count:
-        values = to_numpy(array, fill=0)
-        if ((values > 2**53) | (values < -(2**53))).any():
-            raise MlpmdsError(
-                f"{name} has nulls, which NPZ holds only among floats, and integers that floats "
-                "would round; write Parquet or CSV instead"
-            )
-    if pa.types.is_time(array.type) or pa.types.is_decimal(array.type):
-        array = array.cast(pa.string())
-    if is_text(array.type):
-        # NumPy gives every text the room of the longest, at four bytes a letter, padded with NUL.
-        if 4 * (pc.max(pc.utf8_length(array)).as_py() or 0) * len(array) > MAX_NPZ_BYTES // 4:
-            raise MlpmdsError(f"the texts of {name} would take over 2 GB in NPZ; write Parquet")
-        if pc.any(pc.ends_with(array, "\0")).as_py():
-            raise MlpmdsError(f"a text of {name} ends in NUL, which NPZ drops; write Parquet")
-    filled = is_text(array.type) or pa.types.is_boolean(array.type)
-    return to_numpy(array), array.null_count if filled else 0

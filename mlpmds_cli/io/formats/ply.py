@@ -4,22 +4,17 @@ import io
 import re
 
 import numpy as np
-import pyarrow as pa
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.streams import PathLike, atomic_output, input_name, open_input
 from mlpmds_cli.io.formats.columns import to_table
+from mlpmds_cli.io.formats.readers import HeldReader, Input
 
 _TYPES = {
     **{"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2"},
     **{"int": "i4", "uint": "u4", "float": "f4", "double": "f8"},
 }
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
-
-
-def is_ply(path: PathLike) -> bool:
-    with open_input(path) as file:
-        return file.read(4) in (b"ply\n", b"ply\r")
 
 
 def write_ply(path: PathLike, columns: dict[str, np.ndarray]) -> None:
@@ -33,18 +28,19 @@ def write_ply(path: PathLike, columns: dict[str, np.ndarray]) -> None:
         file.write("\n".join([*lines, "end_header\n"]).encode() + vertices.tobytes())
 
 
-def read_ply(path: PathLike) -> pa.Table:
+def open_ply(source: Input) -> HeldReader:
     """The vertices, a column a property. They must come first in the file, as they usually do."""
-    with open_input(path) as file:
+    with open_input(source.path) as file:
         data = file.read()
     try:
         header, body = re.split(rb"end_header\r?\n", data, maxsplit=1)
         vertices = _vertices(header.decode("latin-1"), body)
     except (ValueError, TypeError, KeyError, IndexError) as error:
         raise MlpmdsError(
-            f"{input_name(path)} is not a PLY file that starts with whole vertices: {error}"
+            f"{input_name(source.path)} is not a PLY file that starts with whole vertices: {error}"
         ) from error
-    return to_table({name: vertices[name] for name in vertices.dtype.names or ()})
+    columns = {name: vertices[name] for name in vertices.dtype.names or ()}
+    return HeldReader.of(source, to_table(columns))
 
 
 def _vertices(header: str, body: bytes) -> np.ndarray:

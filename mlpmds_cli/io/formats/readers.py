@@ -1,45 +1,45 @@
-"""A table file of any format, read in pieces of bounded size."""
+"""What every format's reader does, and the choice of one by a file's content."""
 
-import functools
+import codecs
+import json
+import re
+import zipfile
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
-import numpy as np
 import pyarrow as pa
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.files.streams import (
-    PARQUET_MARK,
-    ZIP_MARK,
-    file_version,
-    input_name,
-    is_pipe,
-    open_input,
-    open_pipe,
-    reading,
-    sniff_format,
+from mlpmds_cli.io.files.paths import PathLike, input_name, is_pipe
+from mlpmds_cli.io.files.streams import GZIP_MARK, ZIP_MARK, open_input, open_pipe, reading
+from mlpmds_cli.io.formats.columns import concatenate, conform, without_views
+from mlpmds_cli.io.formats.registry import (
+    FORMATS,
+    TEXT,
+    UNKNOWN,
+    Format,
+    alternatives,
+    load,
+    readable,
 )
-from mlpmds_cli.io.formats.columns import to_arrow
-from mlpmds_cli.io.formats.parquet.decoding import (
-    PIECE_ROWS,
-    decoder,
-    full_schema,
-    int96_unit,
-    is_within,
-    read_footer,
-    read_groups,
-    refuse_encrypted,
-    refuse_inexact,
-)
-from mlpmds_cli.io.formats.parquet.geoparquet import with_declared_geometry
-from mlpmds_cli.io.formats.parquet.pandas_record import RangeIndex, with_index_column
-from mlpmds_cli.io.formats.tables import read_table
-from mlpmds_cli.io.formats.text.blocks import Block
-from mlpmds_cli.io.formats.text.dialect import HeaderTest
-from mlpmds_cli.io.formats.text.reader import BLOCK_BYTES, TextFile, open_text
 
+PIECE_ROWS = 1 << 17
 PART_ROWS = 1 << 20
+_HEAD_BYTES = 1024
+
+HeaderTest = Callable[[list[str]], bool]
+
+
+class Input(NamedTuple):
+    """A file to open. `is_header` tells its header from titles; a `live` pipe is read only once."""
+
+    path: str
+    format: Format = TEXT
+    encoding: str | None = None
+    is_header: HeaderTest | None = None
+    live: bool = False
 
 
 class Piece(NamedTuple):
@@ -48,131 +48,114 @@ class Piece(NamedTuple):
     load: Callable[[], pa.Table]
     place: Callable[[int], str]
 
-
-def _loaded(table: pa.Table, first_row: int) -> Piece:
-    return Piece(lambda: table, lambda index: f"row {first_row + index + 1:,}")
+    @classmethod
+    def of(cls, table: pa.Table, first_row: int) -> Self:
+        return cls(lambda: table, lambda index: f"row {first_row + index + 1:,}")
 
 
 @dataclass(frozen=True)
-class ParquetReader:
-    """`storage` is equal for files whose column chunks can share one footer.
+class Reader(ABC):
+    """A table in a file. It is pickled for workers, so it holds no open file.
 
-    INT96 times are read in `time_unit`, which is too coarse for the leaves in `inexact`.
+    `row_count` is None if only reading can tell. A schema's `geo` record names its geometry.
     """
 
-    path: str
+    source: Input
     schema: pa.Schema
-    group_rows: tuple[int, ...]
-    storage: str
-    version: tuple[int, int]
-    created_by: str
-    time_unit: str
-    inexact: tuple[str, ...]
-    index: RangeIndex | None
+    row_count: int | None = field(default=None, kw_only=True)
+    decimal_comma: bool = field(default=False, kw_only=True)
 
-    @property
-    def stored_columns(self) -> int:
-        return len(self.schema) - (self.index is not None)
-
-    def spans(self) -> Iterator[range]:
-        """Runs of row groups, each about as much as one worker should take at a time."""
-        start = rows = 0
-        for index, count in enumerate(self.group_rows, 1):
-            rows += count
-            if rows >= PART_ROWS or (rows and index == len(self.group_rows)):
-                yield range(start, index)
-                start, rows = index, 0
-
-    def open(self) -> pa.NativeFile:
-        """The file, if it is still the one whose footer was read."""
-        file = open_input(self.path)
-        if file_version(self.path) != self.version:
-            raise MlpmdsError(f"{self.path} changed while it was being read; run again")
-        return file
-
+    @abstractmethod
     def pieces(self, names: Sequence[str], span: range) -> Iterator[Piece]:
-        """These columns of some row groups."""
-        refuse_inexact(self.path, [leaf for leaf in self.inexact if is_within(leaf, names)])
-        row = sum(self.group_rows[: span.start])
-        stored = [name for name in names if self.index is None or name != self.index.name]
-        with reading(self.path), self.open() as file:
-            for table in read_groups(file, stored, span, self.time_unit):
-                if self.index is not None and self.index.name in names:
-                    labels = self.index.values[row : row + len(table)]
-                    values = labels.start + labels.step * np.arange(len(table))
-                    table = table.append_column(self.index.name, to_arrow(values))
-                yield _loaded(table, row)
-                row += len(table)
-
-
-@dataclass(frozen=True)
-class TextReader(TextFile):
-    """`eager` passes rows on as they arrive, without waiting to fill a block."""
-
-    eager: bool = False
-
-    @property
-    def live(self) -> bool:
-        return self.arriving is not None
+        """These columns of a span, in pieces of bounded size."""
 
     def spans(self) -> Iterator[range]:
+        """The parts that workers can read by themselves, in any unit. A stream is one part."""
         yield range(1)
 
-    def pieces(self, names: Sequence[str], span: range) -> Iterator[Piece]:
-        for block in self.blocks(1 if self.eager else BLOCK_BYTES):
-            place = functools.partial(self._place, block)
-            yield Piece(functools.partial(self.parse, block, names), place)
+    def lines_skipped(self, table: pa.Table) -> int:
+        """How many titles, comments and empty lines were left out of a loaded piece."""
+        return 0
 
-    def _place(self, block: Block, index: int) -> str:
-        return f"line {self.line_of(block, index):,}"
+    def without_delay(self) -> Self:
+        """The same reader, passing each row of a live pipe on as it arrives."""
+        return self
+
+    def read(self) -> pa.Table:
+        """The whole table."""
+        fields = [each.with_type(without_views(each.type)) for each in self.schema]
+        schema = pa.schema(fields, self.schema.metadata)
+        pieces = (piece for span in self.spans() for piece in self.pieces(schema.names, span))
+        return concatenate((conform(each.load(), schema, exactly=True) for each in pieces), schema)
 
 
 @dataclass(frozen=True)
-class NpzReader:
-    path: str
+class HeldReader(Reader):
+    """For a format that can only be read whole."""
+
     table: pa.Table
-    schema: pa.Schema
+
+    @classmethod
+    def of(cls, source: Input, table: pa.Table) -> Self:
+        return cls(source, table.schema, table, row_count=len(table))
 
     def spans(self) -> Iterator[range]:
-        for start in range(0, len(self.table), PART_ROWS):
-            yield range(start, min(start + PART_ROWS, len(self.table)))
+        rows = range(len(self.table))
+        return (rows[start : start + PART_ROWS] for start in rows[::PART_ROWS])
 
     def pieces(self, names: Sequence[str], span: range) -> Iterator[Piece]:
         for start in span[::PIECE_ROWS]:
-            yield _loaded(self.table.select(names).slice(start, PIECE_ROWS), start)
+            yield Piece.of(self.table.select(names).slice(start, PIECE_ROWS), start)
 
 
-Reader = ParquetReader | TextReader | NpzReader
-
-
-def open_reader(path: str, encoding: str | None, is_header: HeaderTest, once: bool) -> Reader:
-    """The reader for a file's content. If it is to be read only `once`, piped text is not held."""
-    live = (
-        once and is_pipe(path) and not open_pipe(path).peek(4).startswith((PARQUET_MARK, ZIP_MARK))
-    )
-    file_format = "text" if live else sniff_format(path)
-    if file_format == "text":
-        if not live:
-            refuse_encrypted(path)
-        return TextReader(**vars(open_text(path, encoding, is_header=is_header, live=live)))
-    if file_format == "npz":
-        table = read_table(path)
-        return NpzReader(path, table, table.schema)
-    return _open_parquet(path)
-
-
-def _open_parquet(path: str) -> ParquetReader:
-    version = file_version(path)
+def sniff_format(path: PathLike, encoding: str | None = None) -> Format:
+    """A file's format, by its content. Text may be in gzip or zip."""
     with reading(path), open_input(path) as file:
-        metadata = read_footer(file, path)
-        unit, inexact = int96_unit(file, metadata)
-        parquet = decoder(file, metadata=metadata, coerce_int96_timestamp_unit=unit)
-        schema = with_declared_geometry(full_schema(parquet), metadata, path)
-    if len(set(schema.names)) < len(schema.names):
-        raise MlpmdsError(f"{input_name(path)} has two columns of one name; rename one")
-    rows = tuple(metadata.row_group(index).num_rows for index in range(metadata.num_row_groups))
-    # The first line of a schema's text is its address in memory.
-    columns, writer = str(parquet.schema).partition("\n")[2], metadata.created_by or ""
-    storage = f"{writer}\n{columns}"
-    schema, index = with_index_column(schema, sum(rows))
-    return ParquetReader(path, schema, rows, storage, version, writer, unit, tuple(inexact), index)
+        head = file.read(_HEAD_BYTES)
+        if not head.startswith(ZIP_MARK):
+            return _by_first_bytes(head, encoding)
+        names = "".join(f"{name}\n" for name in zipfile.ZipFile(file).namelist())
+    return next((each for each in FORMATS if each.members and re.search(each.members, names)), TEXT)
+
+
+def _by_first_bytes(head: bytes, encoding: str | None) -> Format:
+    for each in FORMATS:
+        if each.signature and re.match(each.signature, head, re.DOTALL):
+            return each
+    return TEXT if head.startswith(GZIP_MARK) or _is_text(head, encoding) else UNKNOWN
+
+
+def _is_text(head: bytes, encoding: str | None) -> bool:
+    """Control characters are a tenth of random bytes. Text has fewer, though NUL may pad cells."""
+    try:
+        decoder = codecs.getincrementaldecoder(encoding or json.detect_encoding(head))
+        text, share = str(decoder().decode(head)), 1 / 8
+    except UnicodeError:
+        text, share = head.decode("latin-1"), 1 / 20
+    except (LookupError, ValueError):  # no such encoding, as the reader of text will say
+        return True
+    return len(re.findall(r"[\0-\x08\x0e-\x1f]", text)) <= 4 + share * len(text)
+
+
+def open_reader(
+    path: PathLike,
+    encoding: str | None = None,
+    is_header: HeaderTest | None = None,
+    once: bool = False,
+) -> Reader:
+    """The reader for a file's content. If it is to be read only `once`, piped text is not held."""
+    live = False
+    if once and is_pipe(path):
+        head = open_pipe(str(path)).peek(4)[:_HEAD_BYTES]
+        live = not head.startswith(ZIP_MARK) and _by_first_bytes(head, encoding).text
+    found = TEXT if live else sniff_format(path, encoding)
+    if found.reader is None:
+        formats = alternatives(each.label for each in readable())
+        hint = " (if it is text, give its `encoding`)" if found == UNKNOWN else ""
+        raise MlpmdsError(f"{input_name(path)} is {found.label}; give a table as {formats}{hint}")
+    return load(found.reader)(Input(str(path), found, encoding, is_header, live))
+
+
+def read_table(path: PathLike, encoding: str | None = None) -> pa.Table:
+    """A whole table. Columns of a text file are text: see `parse_numbers`."""
+    return open_reader(path, encoding).read()

@@ -6,8 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.formats.columns import is_text
-from mlpmds_cli.io.formats.parquet.decoding import without_views
+from mlpmds_cli.io.formats.columns import without_views
 from mlpmds_cli.io.formats.parquet.geoparquet import geo_metadata, same_crs, with_geo_metadata
 
 # Readers trust these lists of columns over the file's own, and would not see any that we add.
@@ -83,25 +82,3 @@ def _widen(common: pa.Schema, schema: pa.Schema, name: str) -> pa.Schema:
 def _plain(kind: pa.DataType) -> pa.DataType:
     """The type of the values, however a writer chose to hold them."""
     return without_views(kind.value_type if pa.types.is_dictionary(kind) else kind)
-
-
-def conform(table: pa.Table, schema: pa.Schema, exactly: bool = False) -> pa.Table:
-    """The schema's columns of a table, null where it lacks one.
-
-    Unless `exactly`, texts may stay in a dictionary.
-    """
-    columns, fields = [], []
-    for field in schema:
-        known = table.schema.get_field_index(field.name)
-        column = table.column(known) if known >= 0 else pa.nulls(len(table), field.type)
-        coded = pa.types.is_dictionary(column.type) and is_text(field.type)
-        if column.type != field.type and (exactly or not coded):
-            try:
-                column = column.cast(field.type)
-            except pa.ArrowException as error:
-                raise MlpmdsError(
-                    f"the files differ in the column {field.name}: {error}"
-                ) from error
-        columns.append(column)
-        fields.append(field.with_type(column.type))
-    return pa.Table.from_arrays(columns, schema=pa.schema(fields, schema.metadata))

@@ -1,233 +1,119 @@
-"""Write a table in pieces, as Parquet, CSV, TSV or NPZ.
+"""What every format's writer does, and the choice of one by an option or an extension."""
 
-`encode` does the costly work on any thread; `append` puts its results into the file, in order.
-"""
-
-import shutil
+import logging
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO, Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, TypeVar
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts.records import RECORD_KEY, record_of, write_npz
-from mlpmds_cli.io.files.paths import without_query
-from mlpmds_cli.io.files.streams import PathLike, atomic_output, open_input
-from mlpmds_cli.io.formats.columns import is_number, is_text, text_column, to_numpy
-from mlpmds_cli.io.formats.flat import ChangedCells, numpy_cells, text_cells
-from mlpmds_cli.io.formats.parquet.splice import Annotations, Splicer, Stored, annotate
-from mlpmds_cli.io.formats.parquet.thrift import Struct
-from mlpmds_cli.io.formats.text.reader import concatenate
+from mlpmds_cli.io.artifacts.records import Record, with_record
+from mlpmds_cli.io.files.paths import PathLike, without_query
+from mlpmds_cli.io.files.streams import atomic_output, through_path
+from mlpmds_cli.io.formats.flat import ChangedCells
+from mlpmds_cli.io.formats.readers import PART_ROWS, Reader, read_table
+from mlpmds_cli.io.formats.registry import FORMATS, Format, alternatives, load, output_names
 
-FORMATS = {
-    ".parquet": "parquet",
-    ".parq": "parquet",
-    ".pq": "parquet",
-    ".geoparquet": "parquet",
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".csv.gz": "csv.gz",
-    ".tsv.gz": "tsv.gz",
-    ".npz": "npz",
-}
-_VALUES_JUDGED = 1024
-_BYTES_JUDGED = 1 << 16
+logger = logging.getLogger(__name__)
+
+Note = TypeVar("Note")
+Spans = Sequence[tuple[Reader, range]]
 
 
-def format_of(path: PathLike) -> str | None:
-    """The format that a path's extension names."""
-    return next(
-        (name for end, name in FORMATS.items() if without_query(path).lower().endswith(end)), None
-    )
+@dataclass
+class Writer(ABC):
+    """Writes a table in pieces to `file`: an open file, or a path if the format is `by_path`.
 
+    It `copied` so many leading columns from the input's files, and is given only the others.
+    """
 
-def output_format(path: PathLike, chosen: str | None = None) -> str:
-    """The chosen format, or the extension's. Standard output takes Parquet, a terminal CSV."""
-    if str(path) == "-":
-        return chosen or ("csv" if sys.stdout.isatty() else "parquet")
-    named = format_of(path)
-    if chosen:
-        return f"{chosen}.gz" if named == f"{chosen}.gz" else chosen
-    if named is None:
-        raise MlpmdsError(
-            f"cannot tell the format of {path}; end it in .parquet, .csv, .tsv or .npz, "
-            "or give `format`"
-        )
-    return named
+    file: Any
+    schema: pa.Schema
+    format: Format
+    copied: int = 0
+    changed: ChangedCells = ChangedCells()  # noqa: RUF009
 
-
-def encode_parquet(table: pa.Table) -> Stored:
-    """The table as one row group in memory, each column stored in the way that suits it."""
-    repeating, compressed, ranged = [], {}, []
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if _repeats(column):
-            repeating.append(name)
-        elif pa.types.is_floating(column.type):
-            compressed[name] = "none"  # measured values do not shrink
-        if column.type.num_fields == 0 and not _is_bytes(column.type):
-            ranged.append(name)
-    sink = pa.BufferOutputStream()
-    flat = all(column.type.num_fields == 0 for column in table.columns)
-    with pq.ParquetWriter(
-        sink,
-        table.schema,
-        use_dictionary=repeating,
-        compression=dict.fromkeys(table.column_names, "snappy") | compressed if flat else "snappy",
-        write_statistics=ranged,
-        data_page_version="1.0",  # the one that every reader knows
-        write_batch_size=1 << 15,
-    ) as writer:
-        if len(table):
-            writer.write_table(table, row_group_size=len(table))
-    return Stored(sink.getvalue())
-
-
-def _is_bytes(kind: pa.DataType) -> bool:
-    return is_text(kind) or "binary" in str(kind)
-
-
-def _repeats(column: pa.ChunkedArray) -> bool:
-    """Whether a dictionary will pay, to judge by the column's first values."""
-    first = column.slice(0, _VALUES_JUDGED)
-    if is_text(column.type) or column.type in (pa.binary(), pa.large_binary()):
-        enough = len(first) == _VALUES_JUDGED or first.get_total_buffer_size() > _BYTES_JUDGED
-        return enough and len(first.unique()) < 0.8 * len(first)
-    if is_number(column.type) and not pa.types.is_decimal(column.type):
-        values = np.sort(to_numpy(first))
-        return np.count_nonzero(values[1:] > values[:-1]) < 0.8 * (len(values) - first.null_count)
-    return pa.types.is_dictionary(column.type)
-
-
-class ParquetWriter:
-    """Each piece is a row group."""
-
-    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
-        self.splicer = Splicer(file)
-        self.schema = schema
-        # The footers of the files whose stored columns make up each row group, if any do.
-        self.joined: list[Struct] = []
-        self.annotations: Annotations = {}
-        self.changed = ChangedCells()
+    def start(self) -> None:  # noqa: B027
+        """Write what comes before the rows, but not before each part of them."""
 
     def encode(self, table: pa.Table) -> Any:
-        return encode_parquet(table.replace_schema_metadata())
-
-    def append(self, piece: Any) -> None:
-        self.splicer.append(piece)
-
-    def append_beside(self, stored: Stored, group: int, table: pa.Table) -> None:
-        """Add a row group of another file as it is stored, with this table's columns after it."""
-        added = self.encode(table)
-        self.splicer.append_joined([(stored, group), (added, 0)])
-        self.joined = [stored.footer, added.footer]
-
-    def append_file(self, path: str) -> None:
-        """Add the rows of a file that a writer like this one wrote."""
-        with open_input(path) as file:
-            stored = Stored(file)
-            self.splicer.append(stored)
-            self.joined = [stored.footer] if stored.row_groups else self.joined
-
-    def finish(self) -> None:
-        template = encode_parquet(concatenate([], self.schema)).footer
-        for footer in template, *self.joined:
-            annotate(footer, self.annotations)
-        self.splicer.finish(template, self.joined)
-
-
-class TextWriter:
-    """Each piece is some lines, passed on at once. In gzip each is a member of its own."""
-
-    def __init__(self, file: IO[bytes], schema: pa.Schema, table_format: str, header: bool) -> None:
-        self.file = file
-        self.separator = "\t" if table_format.startswith("tsv") else ","
-        self.zipped = table_format.endswith(".gz")
-        self.changed = ChangedCells()
-        if header:
-            names, formulas = text_cells(text_column(schema.names))
-            empty = [pa.nulls(0)] * len(names)
-            self.append((self._lines(empty, names.to_pylist(), header=True), formulas))
-
-    def encode(self, table: pa.Table) -> Any:
-        columns, formulas = zip(*map(text_cells, table.columns), strict=True)
-        return self._lines(list(columns), table.column_names), sum(formulas)
-
-    def _lines(self, columns: list[pa.Array], names: list[str], header: bool = False) -> pa.Buffer:
-        import pyarrow.csv as arrow_csv
-
-        options = {"include_header": header, "delimiter": self.separator, "batch_size": 8192}
-        sink = pa.BufferOutputStream()
-        table = pa.Table.from_arrays(columns, names=names)
-        arrow_csv.write_csv(table, sink, arrow_csv.WriteOptions(**options))
-        return pa.Codec("gzip", 4).compress(sink.getvalue()) if self.zipped else sink.getvalue()
-
-    def append(self, piece: Any) -> None:
-        lines, formulas = piece
-        self.changed += ChangedCells(cells_escaped=formulas)
-        self.file.write(lines)
-        self.file.flush()
-
-    def append_file(self, path: str) -> None:
-        with open_input(path) as file:
-            shutil.copyfileobj(file, self.file, 1 << 20)
-
-    def finish(self) -> None:
-        pass
-
-
-class NpzWriter:
-    """An array a column. NPZ cannot be written in pieces, so they are held until the end."""
-
-    def __init__(self, file: IO[bytes], schema: pa.Schema) -> None:
-        self.file, self.schema = file, schema
-        self.pieces: list[pa.Table] = []
-        self.changed = ChangedCells()
-        for name in schema.names:
-            # NumPy takes `a.npy` for the array `a`, and a zip file ends a name at NUL.
-            if name == RECORD_KEY or name.endswith(".npy") or "\0" in name:
-                raise MlpmdsError(
-                    f"NPZ cannot hold a column named {name!r}; rename it, or write Parquet or CSV"
-                )
-
-    def encode(self, table: pa.Table) -> Any:
+        """The costly work on a piece, on any thread. Texts may come in a dictionary."""
         return table if table.schema == self.schema else table.cast(self.schema)
 
+    @abstractmethod
     def append(self, piece: Any) -> None:
-        self.pieces.append(piece)
+        """Add what `encode` gave. Pieces come in order."""
 
-    def append_file(self, path: str) -> None:
-        with open_input(path) as file:
-            self.append(self.encode(pq.ParquetFile(file).read()))
+    def finish(self) -> None:  # noqa: B027
+        """Write what comes after the rows."""
 
-    def finish(self) -> None:
-        table = concatenate(self.pieces, self.schema)
-        arrays = {}
-        for name in table.column_names:
-            arrays[name], nulls = numpy_cells(table[name], name)
-            self.changed += ChangedCells(nulls_filled=nulls)
-        write_npz(self.file, arrays, record_of(self.schema, "the output"))
+    def expect(self, readers: Sequence[Reader], carried: pa.Schema, all_rows: bool) -> None:  # noqa: B027
+        """Learn whose rows and columns will come, in case they can be copied as they are stored."""
+
+    def extend(
+        self, pieces: Iterator[tuple[Any, Note]], spans: Spans, jobs: int | None
+    ) -> Iterator[Note]:
+        """Append the pieces that are made of these spans, and pass on the note beside each."""
+        for piece, note in pieces:
+            self.append(piece)
+            yield note
+
+    def append_part(self, path: str) -> None:
+        """Add the rows that a worker wrote: in this format if it is `joinable`, or as Parquet."""
+        self.append(self.encode(read_table(path)))
 
 
-Writer = ParquetWriter | TextWriter | NpzWriter
+def format_of(path: PathLike) -> Format | None:
+    """The output format that a path's extension names."""
+    name = without_query(path).lower()
+    return next((each for each in FORMATS if each.writer and name.endswith(each.extensions)), None)
+
+
+def output_format(path: PathLike, chosen: str | None = None) -> Format:
+    """The chosen format, or the extension's. Standard output takes Parquet, a terminal CSV."""
+    if str(path) == "-":
+        chosen = chosen or ("csv" if sys.stdout.isatty() else "parquet")
+    found = format_of(path)
+    if chosen and not (found and found.name == f"{chosen}.gz"):
+        found = format_of(f".{chosen}")
+    if found is None:
+        endings = alternatives(f".{name}" for name in output_names())
+        raise MlpmdsError(
+            f"cannot tell the format of {path}; end it in {endings}, or give `format`"
+        )
+    return found
 
 
 @contextmanager
 def open_writer(
-    path: PathLike, schema: pa.Schema, table_format: str | None = None, header: bool = True
+    path: PathLike, schema: pa.Schema, table_format: Format, part: bool = False
 ) -> Iterator[Writer]:
     """A writer whose file appears, with the schema's metadata, when the block ends well."""
-    table_format = output_format(path, table_format)
-    with atomic_output(path) as file:
-        writer: Writer
-        if table_format == "parquet":
-            writer = ParquetWriter(file, schema)
-        elif table_format == "npz":
-            writer = NpzWriter(file, schema)
-        else:
-            writer = TextWriter(file, schema, table_format, header)
+    assert table_format.writer is not None
+    with ExitStack() as stack:
+        file: Any = stack.enter_context(atomic_output(path))
+        if table_format.by_path:
+            name = PurePath(without_query(path)).stem + table_format.extensions[0]
+            file = stack.enter_context(through_path(file, name))
+        writer = load(table_format.writer)(file, schema, table_format)
+        if not part:
+            writer.start()
         yield writer
         writer.finish()
+
+
+def write_table(
+    path: PathLike, table: pa.Table, record: Record | None, table_format: str | None = None
+) -> None:
+    """Write a whole table. Text cannot hold the record."""
+    schema = with_record(table.schema, record)
+    with open_writer(path, schema, output_format(path, table_format)) as writer:
+        for start in range(0, len(table), PART_ROWS):
+            writer.append(writer.encode(table.slice(start, PART_ROWS)))
+    if note := writer.changed.describe():
+        logger.info(note)

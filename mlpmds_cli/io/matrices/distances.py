@@ -9,8 +9,9 @@ import numpy as np
 
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts.records import read_npz
-from mlpmds_cli.io.files.streams import PathLike, input_name, open_input, sniff_format
+from mlpmds_cli.io.files.streams import PathLike, input_name
+from mlpmds_cli.io.formats.readers import sniff_format
+from mlpmds_cli.io.formats.registry import load
 from mlpmds_cli.io.matrices.grids import read_grid
 from mlpmds_cli.io.points.marks import HUGE, INTEGER_LIMITS
 
@@ -23,14 +24,16 @@ _UNEQUAL = 0.1
 _MASKS = ("mask", "masks", "visible", "visibility")
 
 
-class Matrix(NamedTuple):
+class LabelledMatrix(NamedTuple):
     """(n, n) float64 symmetric distances with a zero diagonal; NaN marks a hidden pair."""
 
     labels: list[str] | None
     distances: Floats
 
 
-def read_matrix(path: PathLike, encoding: str | None = None, allow_missing: bool = False) -> Matrix:
+def read_matrix(
+    path: PathLike, encoding: str | None = None, allow_missing: bool = False
+) -> LabelledMatrix:
     """The one matrix in a file. A blank cell is an error, or with `allow_missing` a hidden pair."""
     matrices = read_matrices(path, encoding, allow_missing)
     if len(matrices) > 1:
@@ -40,43 +43,25 @@ def read_matrix(path: PathLike, encoding: str | None = None, allow_missing: bool
 
 def read_matrices(
     path: PathLike, encoding: str | None = None, allow_missing: bool = False
-) -> dict[str, Matrix]:
+) -> dict[str, LabelledMatrix]:
     """The matrices in a file by their names. Only NPY and NPZ hold more than one."""
-    file, file_format = input_name(path), sniff_format(path)
-    if file_format == "parquet":
-        raise MlpmdsError(f"{file} is Parquet; give a distance matrix as CSV, NPY or NPZ")
-    if file_format == "npz":
-        found = _unpack(read_npz(path, _MAX_BYTES)[0], file)
-    elif is_npy(path):
-        found = _unpack({"distances": _read_npy(path)}, file)
-    else:
+    file, file_format = input_name(path), sniff_format(path, encoding)
+    if file_format.arrays:
+        found = _unpack(load(file_format.arrays)(path, _MAX_BYTES), file)
+    elif file_format.text:
         labels, values = read_grid(path, encoding, MAX_MATRIX_POINTS)
-        found = {"distances": Matrix(labels, _square(values, file))}
+        found = {"distances": LabelledMatrix(labels, _square(values, file))}
+    else:
+        raise MlpmdsError(
+            f"{file} is {file_format.label}; give a distance matrix as CSV, NPY or NPZ"
+        )
     return {
         name: _checked(matrix, f"{file}, matrix {name}" if len(found) > 1 else file, allow_missing)
         for name, matrix in found.items()
     }
 
 
-def is_npy(path: PathLike) -> bool:
-    with open_input(path) as file:
-        return bool(file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX)
-
-
-def _read_npy(path: PathLike) -> np.ndarray:
-    with open_input(path) as file:
-        if file.size() > _MAX_BYTES:
-            raise MlpmdsError(
-                f"{input_name(path)} has {file.size() >> 20:,} MB; "
-                f"the limit is a matrix of {MAX_MATRIX_POINTS:,} points"
-            )
-        try:
-            return np.lib.format.read_array(file, allow_pickle=False)
-        except (ValueError, MemoryError) as error:
-            raise MlpmdsError(f"{input_name(path)} is not a plain array: {error}") from error
-
-
-def _unpack(arrays: dict[str, np.ndarray], file: str) -> dict[str, Matrix]:
+def _unpack(arrays: dict[str, np.ndarray], file: str) -> dict[str, LabelledMatrix]:
     """Each array is a matrix or a stack of them, except `labels`, `views` and the masks."""
     labels, views = (_texts(arrays.pop(key, None)) for key in ("labels", "views"))
     masks = {key: arrays.pop(key) for key in list(arrays) if key.split("_")[-1] in _MASKS}
@@ -101,7 +86,9 @@ def _unpack(arrays: dict[str, np.ndarray], file: str) -> dict[str, Matrix]:
     if views is not None and not len(set(views)) == len(views) == len(found):
         raise MlpmdsError(f"{file}: `views` must hold {len(found)} names that differ")
     names = views or list(found)
-    return {name: Matrix(labels, each) for name, each in zip(names, found.values(), strict=True)}
+    return {
+        name: LabelledMatrix(labels, each) for name, each in zip(names, found.values(), strict=True)
+    }
 
 
 def _texts(array: np.ndarray | None) -> list[str] | None:
@@ -138,7 +125,7 @@ def _square(values: np.ndarray, file: str) -> Floats:
     return upper + upper.T
 
 
-def _checked(matrix: Matrix, where: str, allow_missing: bool) -> Matrix:
+def _checked(matrix: LabelledMatrix, where: str, allow_missing: bool) -> LabelledMatrix:
     labels, distances = matrix
     _check_labels(labels, len(distances), where)
 
@@ -170,7 +157,7 @@ def _checked(matrix: Matrix, where: str, allow_missing: bool) -> Matrix:
     np.multiply(gap, 0.5, out=gap)
     rule = "yet the two are not equally far from the other points; if 0 marks no route, "
     refuse(_false_zeros(gap), f"{rule}{drop}; if not, write a small distance", worst=True)
-    return Matrix(labels, gap)
+    return LabelledMatrix(labels, gap)
 
 
 def _no_route(distances: Floats) -> Bools:
@@ -223,7 +210,7 @@ def _complete_triangle(distances: Floats) -> None:
         np.fmax(distances, distances.T, out=distances)
 
 
-def _cell(matrix: Matrix, row: int, column: int) -> str:
+def _cell(matrix: LabelledMatrix, row: int, column: int) -> str:
     labels, value = matrix.labels, matrix.distances[row, column]
     name = f"row {row + 1}, column {column + 1}"
     if labels is not None:

@@ -12,8 +12,9 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.streams import PathLike, input_name
 from mlpmds_cli.io.formats.columns import text_column
 from mlpmds_cli.io.formats.numbers import parse_numbers
+from mlpmds_cli.io.formats.readers import Input
 from mlpmds_cli.io.formats.text.dialect import Row, is_blank, is_comment
-from mlpmds_cli.io.formats.text.reader import TextFile, open_text
+from mlpmds_cli.io.formats.text.reader import TextReader, open_text
 
 
 class _Line(NamedTuple):
@@ -30,15 +31,15 @@ def read_grid(
     path: PathLike, encoding: str | None, max_points: int
 ) -> tuple[list[str] | None, Floats]:
     """The labels, and (n, n) values with NaN for blanks; (m,) values from one row or column."""
-    name, file = input_name(path), open_text(path, encoding, header=False)
+    name, file = input_name(path), open_text(Input(str(path), encoding=encoding), header=False)
     # A row with many blanks looks like a title to the reader of tables, so start at the top.
-    file = dataclasses.replace(file, layout=dataclasses.replace(file.layout, skipped=0))
-    if len(file.layout.names) == 1 and not _is_spaced(file):
+    file = dataclasses.replace(file, dialect=dataclasses.replace(file.dialect, skipped=0))
+    if len(file.dialect.names) == 1 and not _is_spaced(file):
         return None, _read_column(file, max_points)
     lines: list[_Line] = []
     top: list[str] = []
     for row in _rows(file):
-        line = _parse(row, file.layout.decimal_comma)
+        line = _parse(row, file.dialect.decimal_comma)
         if _is_title(line) and not top:
             lines.clear()
             continue
@@ -54,33 +55,32 @@ def read_grid(
     return _split(lines, top, name)
 
 
-def _rows(file: TextFile) -> Iterator[Row]:
+def _rows(file: TextReader) -> Iterator[Row]:
     """Rows of blank cells are kept, as they may be hidden points. `np.savetxt` puts spaces."""
     for block in file.blocks():
         for row in file.rows(block):
             if (len(row.cells) > 1 or not is_blank(row.cells)) and not is_comment(row.cells):
-                spaced = len(file.layout.names) == 1
+                spaced = len(file.dialect.names) == 1
                 yield row._replace(cells=row.cells[0].split()) if spaced else row
 
 
-def _is_spaced(file: TextFile) -> bool:
+def _is_spaced(file: TextReader) -> bool:
     return any(len(row.cells) > 1 for row in itertools.islice(_rows(file), 2))
 
 
-def _read_column(file: TextFile, max_points: int) -> Floats:
+def _read_column(file: TextReader, max_points: int) -> Floats:
     parts: list[Floats] = []
     for block in file.blocks():
-        column = file.parse(block, file.layout.names)[0]
+        column = file.parse(block, file.dialect.names)[0]
         values, invalid = parse_numbers(column)
         if invalid.any():
             at = int(invalid.argmax())
             raise MlpmdsError(
-                f"{input_name(file.path)}, line {file.line_of(block, at):,}: "
-                f"{column[at].as_py()[:40]!r} is not a number"
+                f"{file.name}, {file.place(block, at)}: {column[at].as_py()[:40]!r} is not a number"
             )
         parts.append(values)
         if 2 * sum(map(len, parts)) > max_points**2:
-            raise MlpmdsError(f"{input_name(file.path)} passes the limit of {max_points:,} points")
+            raise MlpmdsError(f"{file.name} passes the limit of {max_points:,} points")
     return np.concatenate(parts)
 
 

@@ -12,16 +12,15 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import read_record, require_kind
 from mlpmds_cli.io.files.streams import PathLike, input_name
 from mlpmds_cli.io.formats.columns import to_numpy, to_table
-from mlpmds_cli.io.formats.ply import is_ply, read_ply
 from mlpmds_cli.io.multiview.id_tables import (
     POINT,
     VIEW,
-    NamedTable,
+    IdTable,
+    axis_columns,
     find,
-    find_axes,
     id_column,
     numbered,
-    read_named,
+    read_id_table,
 )
 from mlpmds_cli.io.points.names import list_names
 from mlpmds_cli.mpse.settings import MAX_DIM
@@ -43,11 +42,8 @@ class Cloud(NamedTuple):
 
 def read_cloud(path: PathLike, encoding: str | None = None) -> Cloud:
     """A table or PLY file with x, y and perhaps z. Without ids, points are numbered from 0."""
-    if is_ply(path):
-        table = NamedTable(input_name(path), read_ply(path))
-    else:
-        table = read_named(path, encoding, lambda names: len(find_axes(names, CLOUD_AXES)) > 1)
-    axes, point = find_axes(table.names, CLOUD_AXES), find(table.names, POINT)
+    table = read_id_table(path, encoding, lambda names: len(axis_columns(names, CLOUD_AXES)) > 1)
+    axes, point = axis_columns(table.names, CLOUD_AXES), find(table.names, POINT)
     if len(axes) < 2:
         raise MlpmdsError(
             f"{table.file} has the columns {list_names(table.names)}; a cloud needs x, y and z"
@@ -77,11 +73,9 @@ def read_projections(
     file = input_name(path)
     if (record := read_record(path)) is not None:
         details = require_kind(path, record, "cloud").details
-        table = NamedTable(
-            file, projection_table(details["views"], np.array(details["projections"]))
-        )
+        table = IdTable(file, projection_table(details["views"], np.array(details["projections"])))
     else:
-        table = read_named(path, encoding, lambda names: find(names, ["p11"]) is not None)
+        table = read_id_table(path, encoding, lambda names: find(names, ["p11"]) is not None)
     wanted = _entry_names(view_dim, dim)
     entries = [found for name in wanted if (found := find(table.names, [name]))]
     others = [name for name in table.names if re.fullmatch(r"[pP]\d\d", name)]

@@ -10,12 +10,10 @@ import pyarrow as pa
 
 from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.files.streams import PathLike, input_name, sniff_format
+from mlpmds_cli.io.files.streams import PathLike, input_name
 from mlpmds_cli.io.formats.columns import Column, is_valid, text_column, to_arrow, to_numpy, whole
 from mlpmds_cli.io.formats.numbers import holds_numbers, parse_numbers
-from mlpmds_cli.io.formats.tables import read_table
-from mlpmds_cli.io.formats.text.dialect import HeaderTest
-from mlpmds_cli.io.formats.text.reader import concatenate, open_text
+from mlpmds_cli.io.formats.readers import HeaderTest, open_reader
 from mlpmds_cli.io.points.marks import HUGE
 
 VIEW = ("view", "viewid", "image", "imageid", "frame", "frameid", "camera", "cameraid")
@@ -31,7 +29,7 @@ class Ids(NamedTuple):
 
 
 @dataclass(frozen=True)
-class NamedTable:
+class IdTable:
     file: str
     table: pa.Table
     decimal_comma: bool = False
@@ -81,13 +79,10 @@ class NamedTable:
         return [names[code] for code in codes.tolist()]
 
 
-def read_named(path: PathLike, encoding: str | None, is_header: HeaderTest) -> NamedTable:
+def read_id_table(path: PathLike, encoding: str | None, is_header: HeaderTest) -> IdTable:
     """A whole table. In a text file, `is_header` tells the header from titles above it."""
-    if sniff_format(path) != "text":
-        return NamedTable(input_name(path), read_table(path))
-    file = open_text(path, encoding, is_header=is_header)
-    parts = [file.parse(block, file.layout.names) for block in file.blocks()]
-    return NamedTable(input_name(path), concatenate(parts, file.schema), file.layout.decimal_comma)
+    reader = open_reader(path, encoding, is_header)
+    return IdTable(input_name(path), reader.read(), reader.decimal_comma)
 
 
 def find(names: Sequence[str], spellings: Iterable[str]) -> str | None:
@@ -96,7 +91,7 @@ def find(names: Sequence[str], spellings: Iterable[str]) -> str | None:
     return next((plain[spelling] for spelling in spellings if spelling in plain), None)
 
 
-def find_axes(names: Sequence[str], *schemes: Sequence[str]) -> list[str]:
+def axis_columns(names: Sequence[str], *schemes: Sequence[str]) -> list[str]:
     """The columns of the first scheme that is there, as far along it as they go."""
     for scheme in schemes:
         found = [find(names, [axis]) for axis in scheme]

@@ -13,21 +13,21 @@ from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.listing import list_inputs
 from mlpmds_cli.io.files.paths import without_query
-from mlpmds_cli.io.files.streams import PathLike, input_name, sniff_format
+from mlpmds_cli.io.files.streams import PathLike, input_name
 from mlpmds_cli.io.formats.columns import to_arrow, to_table
 from mlpmds_cli.io.formats.numbers import FALSE, holds_numbers, matches, parse_numbers
-from mlpmds_cli.io.formats.text.reader import open_text
-from mlpmds_cli.io.matrices.distances import MAX_MATRIX_POINTS, is_npy, read_matrices
+from mlpmds_cli.io.formats.readers import open_reader, sniff_format
+from mlpmds_cli.io.matrices.distances import MAX_MATRIX_POINTS, read_matrices
 from mlpmds_cli.io.multiview.id_tables import (
     POINT,
     VIEW,
-    NamedTable,
+    IdTable,
+    axis_columns,
     find,
-    find_axes,
     id_column,
     merge_ids,
     numbered,
-    read_named,
+    read_id_table,
 )
 from mlpmds_cli.io.points.names import list_names
 from mlpmds_cli.mpse.settings import MAX_DIM, MAX_VIEWS
@@ -113,7 +113,7 @@ def _view_names(files: list[str]) -> list[str]:
 
 
 def _axes(names: Sequence[str]) -> list[str]:
-    return find_axes(names, IMAGE_AXES, "xyz")
+    return axis_columns(names, IMAGE_AXES, "xyz")
 
 
 def _is_header(names: list[str]) -> bool:
@@ -121,19 +121,15 @@ def _is_header(names: list[str]) -> bool:
 
 
 def _holds_keypoints(file: str, encoding: str | None, alone: bool) -> bool:
-    file_format = sniff_format(file)
-    if file_format == "npz":
-        return False
-    if file_format == "parquet" or (alone and not is_npy(file)):
-        return True
-    if is_npy(file):
-        return False
-    names = list(open_text(file, encoding, is_header=_is_header).layout.names)
+    file_format = sniff_format(file, encoding)
+    if alone or not file_format.text:
+        return not file_format.arrays
+    names = open_reader(file, encoding, _is_header).schema.names
     return _is_header(names) or names == _axes(names)
 
 
 def _read_keypoints(path: str, name: str, view_dim: int, encoding: str | None) -> Keypoints:
-    table = read_named(path, encoding, _is_header)
+    table = read_id_table(path, encoding, _is_header)
     view, point, axes = find(table.names, VIEW), find(table.names, _POINT), _axes(table.names)
     if point is None or len(axes) < view_dim:
         wanted = ", ".join(("view", "point", *IMAGE_AXES[:view_dim]))
@@ -154,7 +150,7 @@ def _read_keypoints(path: str, name: str, view_dim: int, encoding: str | None) -
     return keypoints
 
 
-def _undetected(table: NamedTable, axes: list[str]) -> Bools:
+def _undetected(table: IdTable, axes: list[str]) -> Bools:
     """(n,) true where a detector gives a keypoint no confidence. Its position is then a dummy."""
     hidden = np.zeros(len(table.table), bool)
     others = [name for name in table.names if name not in axes]

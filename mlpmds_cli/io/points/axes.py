@@ -13,7 +13,7 @@ from mlpmds_cli.io.formats.parquet.geoparquet import geo_metadata
 from mlpmds_cli.io.points.datum import axis_unit, source_crs, to_degrees
 from mlpmds_cli.io.points.marks import NO_MARKS, OutlierMarks, find_marks
 from mlpmds_cli.io.points.names import (
-    Pair,
+    ColumnPair,
     find_column,
     geographic_pairs,
     list_names,
@@ -149,7 +149,7 @@ def _named_pair(names: Sequence[str], read: ReadOptions, file: str) -> tuple[str
     return _only(pairs, file)
 
 
-def _only(pairs: list[Pair], file: str) -> tuple[str, str]:
+def _only(pairs: list[ColumnPair], file: str) -> tuple[str, str]:
     if len(pairs) > 1:
         raise MlpmdsError(
             f"{file} has more than one pair of coordinates: "

@@ -10,7 +10,7 @@ from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.formats.parquet.geoparquet import WKB_TYPES, decode_points
 from mlpmds_cli.io.points.axes import Axes, not_points
-from mlpmds_cli.io.points.cells import OR_SKIP, Cells
+from mlpmds_cli.io.points.cells import OR_SKIP, TableCells
 from mlpmds_cli.io.points.datum import convert, misplaced, source_crs
 from mlpmds_cli.io.points.marks import HUGE, fill_values
 from mlpmds_cli.units import format_count
@@ -75,7 +75,7 @@ class Places:
     outlier: Bools
 
 
-def read_places(cells: Cells, axes: Axes, unchecked: Collection[str] = ()) -> Places:
+def read_places(cells: TableCells, axes: Axes, unchecked: Collection[str] = ()) -> Places:
     """Each row's coordinates. The `unchecked` columns may hold fill values."""
     parsed = {column: cells.finite(column, axes.in_degrees(column)) for column in axes.columns}
     for column in axes.measures:
@@ -102,7 +102,7 @@ def read_places(cells: Cells, axes: Axes, unchecked: Collection[str] = ()) -> Pl
     return Places(parsed, coordinates, located, at_zero & located, outlier)
 
 
-def _read_geometry(cells: Cells, column: str) -> Floats:
+def _read_geometry(cells: TableCells, column: str) -> Floats:
     points, codes = decode_points(cells.table[column])
     faulty = codes != 1
     if cells.strict and faulty.any() and codes[row := int(np.argmax(faulty))] in WKB_TYPES:
@@ -111,7 +111,7 @@ def _read_geometry(cells: Cells, column: str) -> Floats:
     return points
 
 
-def _converted(written: Floats, cells: Cells, axes: Axes, crs: str) -> Floats:
+def _converted(written: Floats, cells: TableCells, axes: Axes, crs: str) -> Floats:
     """Latitude and longitude of (2, n) y and x, which must be about where their CRS is for."""
     places = convert(written, crs)
     swapped, far = misplaced(written, places, crs)
@@ -129,7 +129,7 @@ def _converted(written: Floats, cells: Cells, axes: Axes, crs: str) -> Floats:
     return places
 
 
-def _reject_places(faulty: Bools, places: Floats, cells: Cells, rule: str) -> None:
+def _reject_places(faulty: Bools, places: Floats, cells: TableCells, rule: str) -> None:
     if cells.strict and faulty.any():
         row = int(np.argmax(faulty))
         point = f"latitude {places[0, row]:g}, longitude {places[1, row]:g}"
@@ -137,7 +137,7 @@ def _reject_places(faulty: Bools, places: Floats, cells: Cells, rule: str) -> No
     cells.invalid[faulty] = True
 
 
-def _out_of_range(coordinates: Floats, cells: Cells, axes: Axes) -> Bools:
+def _out_of_range(coordinates: Floats, cells: TableCells, axes: Axes) -> Bools:
     latitude, longitude = coordinates[:2]
     bad_latitude = (latitude < -90) | (latitude > 90)
     faulty = bad_latitude | (longitude < -180) | (longitude > 360)
@@ -166,7 +166,7 @@ def _out_of_range(coordinates: Floats, cells: Cells, axes: Axes) -> Bools:
     cells.refuse(faulty, axes.columns[axis], f"{rule}, {OR_SKIP}")
 
 
-def read_weights(cells: Cells, column: str, located: Bools) -> Floats:
+def read_weights(cells: TableCells, column: str, located: Bools) -> Floats:
     """(n,) weights, 0 for a row that has no coordinates."""
     weights = np.where(located, cells.numbers(column)[0], 0)
     if (weights < 0).any():
@@ -180,7 +180,7 @@ def read_weights(cells: Cells, column: str, located: Bools) -> Floats:
     return weights
 
 
-def read_extra(cells: Cells, column: str) -> Floats:
+def read_extra(cells: TableCells, column: str) -> Floats:
     values, faulty = cells.numbers(column)
     if faulty.any() and cells.strict:
         cells.refuse(faulty, column, f"which is not a plain number; mend it, {OR_SKIP}")

@@ -15,7 +15,7 @@ OR_SKIP = "or give `on_invalid` null to leave such rows off the map"
 
 
 @dataclass(frozen=True)
-class Cells:
+class TableCells:
     """Rows to take numbers from. `place` names the file and line of a row, for messages.
 
     An invalid row is an error if the cells are `strict`, and is otherwise marked in `invalid`.

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.io.formats.numbers import FALSE, TRUE
-from mlpmds_cli.io.points.cells import Cells
+from mlpmds_cli.io.points.cells import TableCells
 from mlpmds_cli.io.points.names import all_words
 
 # netCDF fills with 9.97e36, and rasters with the largest float.
@@ -42,7 +42,7 @@ class OutlierMarks(NamedTuple):
     def columns(self) -> tuple[str, ...]:
         return (*self.visible, *self.outlier, *self.valid)
 
-    def read(self, cells: Cells) -> Bools:
+    def read(self, cells: TableCells) -> Bools:
         """(n,) true for an outlier. As in Movebank, "valid" overrules the marks of an outlier."""
         marked = np.zeros(len(cells.table), bool)
         for column in self.outlier:

@@ -29,7 +29,7 @@ _COMPASS = frozenset(("n", "s", "e", "w", "north", "south", "east", "west"))
 _MOST_CANDIDATES = 500
 
 
-class Pair(NamedTuple):
+class ColumnPair(NamedTuple):
     """Two columns that belong together. A pair is `plain` if its names name no particular place."""
 
     north: str
@@ -59,12 +59,12 @@ def list_names(names: Sequence[str]) -> str:
     return shown + (f" and {len(names) - 30} more" if len(names) > 30 else "")
 
 
-def geographic_pairs(names: Sequence[str]) -> list[Pair]:
+def geographic_pairs(names: Sequence[str]) -> list[ColumnPair]:
     """The likeliest pairs of latitude and longitude."""
     return _pairs(names, _LATITUDE, _LONGITUDE) or _pairs(names, _LATITUDE, _LONGITUDE, _COMPASS)
 
 
-def projected_pairs(names: Sequence[str]) -> list[Pair]:
+def projected_pairs(names: Sequence[str]) -> list[ColumnPair]:
     """The likeliest pairs of y and x."""
     return _pairs(names, _NORTHING, _EASTING)
 
@@ -74,10 +74,10 @@ def _pairs(
     north_words: set[str],
     east_words: set[str],
     ignored: Set[str] = frozenset(),
-) -> list[Pair]:
+) -> list[ColumnPair]:
     norths, easts = (_qualifiers(names, words, ignored) for words in (north_words, east_words))
     pairs = [
-        Pair(north, east, not qualifier)
+        ColumnPair(north, east, not qualifier)
         for north, qualifier in islice(norths.items(), _MOST_CANDIDATES)
         for east, other in islice(easts.items(), _MOST_CANDIDATES)
         if qualifier == other and north != east

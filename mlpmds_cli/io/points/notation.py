@@ -13,7 +13,7 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.io.formats.numbers import NO_VALUE
-from mlpmds_cli.io.points.cells import Cells
+from mlpmds_cli.io.points.cells import TableCells
 from mlpmds_cli.io.points.names import all_words, geographic_pairs
 
 _FOOT = 0.3048
@@ -52,7 +52,7 @@ class Notation(Protocol):
     @property
     def columns(self) -> tuple[str, ...]: ...
 
-    def read(self, values: Floats, cells: Cells) -> Floats:
+    def read(self, values: Floats, cells: TableCells) -> Floats:
         """(n,) coordinates, from the numbers in the first column and the other cells."""
 
 
@@ -67,7 +67,7 @@ class Scaled:
     def columns(self) -> tuple[str, ...]:
         return (self.column,)
 
-    def read(self, values: Floats, cells: Cells) -> Floats:
+    def read(self, values: Floats, cells: TableCells) -> Floats:
         return values if self.scale == 1 else values * self.scale
 
 
@@ -96,7 +96,7 @@ class Angle:
     def columns(self) -> tuple[str, ...]:
         return (self.column, *self.parts, *(self.hemisphere or ())[:1])
 
-    def read(self, values: Floats, cells: Cells) -> Floats:
+    def read(self, values: Floats, cells: TableCells) -> Floats:
         if self.parts:
             values = self._with_parts(values, cells)
         if self.scale != 1:
@@ -108,7 +108,7 @@ class Angle:
             values = -values
         return self._signed(values, cells, self.hemisphere) if self.hemisphere else values
 
-    def _with_parts(self, degrees: Floats, cells: Cells) -> Floats:
+    def _with_parts(self, degrees: Floats, cells: TableCells) -> Floats:
         """A minus on any part is the whole angle's: -0° 30' is often written 0, -30."""
         size, negative = np.abs(degrees), np.signbit(degrees)
         before, above = degrees, self.column
@@ -124,7 +124,7 @@ class Angle:
             before, above = written, column
         return np.where(negative, -size, size)
 
-    def _signed(self, values: Floats, cells: Cells, hemisphere: Hemisphere) -> Floats:
+    def _signed(self, values: Floats, cells: TableCells, hemisphere: Hemisphere) -> Floats:
         column, given = hemisphere.column, ~np.isnan(values)
         positive, negative = (cells.say(column, words) for words in self.compass[:2])
         if hemisphere.certain:

@@ -13,11 +13,10 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import Record, record_of
 from mlpmds_cli.io.files.listing import InputFile, list_inputs
 from mlpmds_cli.io.files.streams import PathLike, absolute, input_name, is_pipe
-from mlpmds_cli.io.formats.columns import is_text, text_column, to_arrow
+from mlpmds_cli.io.formats.columns import concatenate, conform, is_text, text_column, to_arrow
 from mlpmds_cli.io.formats.numbers import holds_numbers
-from mlpmds_cli.io.formats.readers import ParquetReader, Piece, Reader, TextReader, open_reader
-from mlpmds_cli.io.formats.schemas import conform, unify
-from mlpmds_cli.io.formats.text.reader import concatenate, lines_skipped
+from mlpmds_cli.io.formats.readers import Piece, Reader, open_reader
+from mlpmds_cli.io.formats.schemas import unify
 from mlpmds_cli.io.points.axes import Axes, find_axes, is_header
 from mlpmds_cli.io.points.batches import (
     PointBatch,
@@ -27,7 +26,7 @@ from mlpmds_cli.io.points.batches import (
     read_places,
     read_weights,
 )
-from mlpmds_cli.io.points.cells import Cells
+from mlpmds_cli.io.points.cells import TableCells
 from mlpmds_cli.io.points.filters import Condition, parse_condition
 from mlpmds_cli.io.points.names import find_column
 from mlpmds_cli.settings import ReadOptions
@@ -44,7 +43,6 @@ Loader = Callable[[], PointBatch]
 class PointFile:
     """One file, and the columns of it that the options pick."""
 
-    path: str
     reader: Reader
     partition: dict[str, str | None]
     options: ReadOptions
@@ -54,13 +52,17 @@ class PointFile:
     extra: dict[str, str]
 
     @property
+    def path(self) -> str:
+        return self.reader.source.path
+
+    @property
     def record(self) -> Record | None:
         return record_of(self.reader.schema, self.path)
 
     def schema(self, keep_text: bool = False) -> pa.Schema:
         """Its columns. Coordinates from a text file are numbers, unless their text is kept."""
         schema = _with_partition(self.reader.schema, self.partition)
-        if isinstance(self.reader, TextReader) and not keep_text:
+        if self.reader.source.format.text and not keep_text:
             for index in map(schema.get_field_index, self.axes.columns):
                 if is_text(schema.field(index).type):
                     schema = schema.set(index, schema.field(index).with_type(pa.float64()))
@@ -68,8 +70,8 @@ class PointFile:
 
     def anywhere(self) -> "PointFile":
         """The same file, by a name that does not depend on the working folder."""
-        path = absolute(self.path)
-        return replace(self, path=path, reader=replace(self.reader, path=path))
+        source = self.reader.source._replace(path=absolute(self.path))
+        return replace(self, reader=replace(self.reader, source=source))
 
     def columns_to_read(self, carry: pa.Schema | None) -> list[str]:
         wanted = {*self.axes.names, self.weight_column, *self.extra.values()}
@@ -79,7 +81,7 @@ class PointFile:
     def batch(self, piece: Piece, carry: pa.Schema | None) -> PointBatch:
         """The points in a piece, with the columns of `carry`."""
         table = piece.load()
-        skipped = lines_skipped(table) if isinstance(self.reader, TextReader) else 0
+        skipped = self.reader.lines_skipped(table)
         for name, value in self.partition.items():
             table = table.append_column(name, pa.repeat(text_column([value])[0], len(table)))
         cells = self._filter(table, piece)
@@ -113,16 +115,16 @@ class PointFile:
             ),
         )
 
-    def _filter(self, table: pa.Table, piece: Piece) -> Cells:
+    def _filter(self, table: pa.Table, piece: Piece) -> TableCells:
         def place(index: int) -> str:
             return f"{input_name(self.path)}, {piece.place(index)}"
 
-        commas = isinstance(self.reader, TextReader) and self.reader.layout.decimal_comma
+        commas = self.reader.decimal_comma
         keep = np.ones(len(table), bool)
         for condition in self.conditions:
             keep = condition.test(table[condition.column], keep, commas, place)
         kept = table if keep.all() else table.filter(to_arrow(keep))
-        return Cells(
+        return TableCells(
             kept,
             lambda index: place(int(np.flatnonzero(keep)[index])),
             commas,
@@ -182,19 +184,17 @@ class PointSource:
     @property
     def row_count(self) -> int | None:
         """The rows before any filter, where that is known without reading them."""
-        readers = [file.reader for file in self.files if isinstance(file.reader, ParquetReader)]
-        known = len(readers) == len(self.files)
-        return sum(sum(reader.group_rows) for reader in readers) if known else None
+        counts = [file.reader.row_count for file in self.files]
+        return None if None in counts else sum(filter(None, counts))
 
     @property
     def is_text(self) -> bool:
-        return all(isinstance(file.reader, TextReader) for file in self.files)
+        return all(file.reader.source.format.text for file in self.files)
 
     @property
     def is_live(self) -> bool:
         """Whether this is text that is read from a pipe as it arrives."""
-        reader = self.files[0].reader
-        return len(self.files) == 1 and isinstance(reader, TextReader) and reader.live
+        return len(self.files) == 1 and self.files[0].reader.source.live
 
     def keeping_text(self) -> "PointSource":
         """The same source, carrying the coordinates of text files as they are written."""
@@ -212,8 +212,7 @@ class PointSource:
     def without_delay(self) -> "PointSource":
         """The same live source, giving a batch as soon as a row has arrived."""
         (file,) = self.files
-        assert isinstance(file.reader, TextReader)
-        return replace(self, files=(replace(file, reader=replace(file.reader, eager=True)),))
+        return replace(self, files=(replace(file, reader=file.reader.without_delay()),))
 
     def parts(self) -> list[Part]:
         return [Part(file, span) for file in self.files for span in file.reader.spans()]
@@ -275,4 +274,4 @@ def _open_file(file: InputFile, read: ReadOptions, extra: Sequence[str], once: b
         if not holds_numbers(kind := schema.field(column).type):
             raise MlpmdsError(f"{name}: the column {column} holds {kind}, not numbers")
     conditions = tuple(parse_condition(text, schema.names, name) for text in read.where)
-    return PointFile(file.path, reader, partition, read, axes, conditions, weight, columns)
+    return PointFile(reader, partition, read, axes, conditions, weight, columns)

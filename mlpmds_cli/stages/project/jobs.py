@@ -77,19 +77,18 @@ def write_map(
     """Write the source with the addition's columns. Text that comes in goes out as CSV on `-`."""
     if table_format is None and str(output) == "-" and source.is_text:
         table_format = "csv"
-    table_format = output_format(without_query(output), table_format)
-    as_text = table_format not in ("parquet", "npz")
-    if table_format != "parquet" and addition.adds_geometry:
-        raise MlpmdsError(f"`geometry` writes GeoParquet, and the output is {table_format}")
-    if as_text:
+    chosen = output_format(without_query(output), table_format)
+    if not chosen.geometry and addition.adds_geometry:
+        raise MlpmdsError(f"`geometry` writes GeoParquet, and the output is {chosen.name}")
+    if chosen.text:
         source = source.keeping_text()
-    if as_text and is_pipe(output) and source.is_live:
+    if chosen.text and is_pipe(output) and source.is_live:
         # Threads would hold back the answer to one line until more lines came.
         source, workers = source.without_delay(), Workers(jobs=1)
     schema = addition.extend(source.schema)
     check_names(source, schema.names[len(source.schema) :])
     schema = with_record(schema, addition.record(source))
-    return rewrite(source, addition, schema, output, table_format, workers)
+    return rewrite(source, addition, schema, output, chosen, workers)
 
 
 def check_names(source: PointSource, added: list[str]) -> None:

@@ -10,9 +10,10 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import read_record
 from mlpmds_cli.io.files.listing import InputFile
 from mlpmds_cli.io.files.paths import file_info, join
-from mlpmds_cli.io.files.streams import file_version, scratch_folder, sniff_format
-from mlpmds_cli.io.formats.columns import to_floats
-from mlpmds_cli.io.formats.schemas import conform
+from mlpmds_cli.io.files.streams import file_version, scratch_folder
+from mlpmds_cli.io.formats.columns import conform, to_floats
+from mlpmds_cli.io.formats.readers import sniff_format
+from mlpmds_cli.io.formats.writers import output_format
 from mlpmds_cli.io.points.source import PointSource
 from mlpmds_cli.settings import Workers
 from mlpmds_cli.stages.project.jobs import Job
@@ -32,13 +33,13 @@ def check_replaceable(job: Job, file: InputFile, path: str, stamp: Stamp | None)
 
 
 def _is_damaged(path: str, table_format: str | None) -> bool:
-    """Whether a file is empty, or no longer opens as the Parquet or NPZ that it was."""
+    """Whether a file is empty, or no longer opens in the binary format that it had."""
     try:
         read_record(path)
     except MlpmdsError:
         return True
-    binary = table_format in ("parquet", "npz")
-    return file_version(path)[0] == 0 or (binary and sniff_format(path) != table_format)
+    written = output_format(path, table_format)
+    return file_version(path)[0] == 0 or not (written.text or sniff_format(path) == written)
 
 
 def _is_map_of(job: Job, file: InputFile, path: str) -> bool:

@@ -8,17 +8,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.files.streams import PathLike, input_name, open_input
-from mlpmds_cli.io.formats.columns import is_text, to_numpy, with_leaves
+from mlpmds_cli.io.files.streams import PathLike, input_name
+from mlpmds_cli.io.formats.columns import is_text, to_numpy, without_views
+from mlpmds_cli.io.formats.readers import PIECE_ROWS
 
-PIECE_ROWS = 1 << 17
 _PIECE_BYTES = 32 << 20
 _SHORT_VALUE_BYTES = _PIECE_BYTES // PIECE_ROWS
 _SMALL_DICTIONARY_BYTES = 1 << 15
 # A value that is stored as its difference from the last has no known length. This is assumed.
 _DELTA_VALUE_BYTES = 1 << 15
 _SIGNATURE_BYTES = 28
-_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 # Buffering ahead would hold a whole row group, however large.
 decoder = functools.partial(
@@ -26,20 +25,15 @@ decoder = functools.partial(
 )
 
 
-def read_footer(file: pa.NativeFile, path: PathLike) -> pq.FileMetaData:
-    """The footer, unless a column is encrypted: a look at that one makes pyarrow abort."""
-    metadata = pq.ParquetFile(file).metadata
+def open_file(file: pa.NativeFile, path: PathLike) -> pq.ParquetFile:
+    """The file, unless it is encrypted: a look at such a column makes pyarrow abort."""
+    if file.read_at(4, 0) == b"PARE":
+        raise MlpmdsError(f"{input_name(path)} is encrypted Parquet; give a decrypted copy")
+    parquet = pq.ParquetFile(file)
     length = int.from_bytes(file.read_at(4, file.size() - 8), "little")
-    if length == metadata.serialized_size + _SIGNATURE_BYTES:
+    if length == parquet.metadata.serialized_size + _SIGNATURE_BYTES:
         raise MlpmdsError(f"{input_name(path)} has encrypted columns; give a decrypted copy")
-    return metadata
-
-
-def refuse_encrypted(path: PathLike) -> None:
-    """A file whose footer is encrypted too has another mark, and would be taken for text."""
-    with open_input(path) as file:
-        if file.read(4) == b"PARE" == file.read_at(4, file.size() - 4):
-            raise MlpmdsError(f"{input_name(path)} is encrypted Parquet; give a decrypted copy")
+    return parquet
 
 
 def full_schema(parquet: pq.ParquetFile) -> pa.Schema:
@@ -63,22 +57,6 @@ def int96_unit(file: pa.NativeFile, metadata: pq.FileMetaData) -> tuple[str, lis
             if (micro * 1000 != nano).any():  # both sides overflow alike
                 finer.add(path)
     return ("ns", []) if finer and not far else ("us", sorted(finer))
-
-
-def refuse_inexact(path: PathLike, columns: Sequence[str]) -> None:
-    if columns:
-        raise MlpmdsError(
-            f"{input_name(path)} has INT96 times outside the years 1677 to 2262, and nanoseconds "
-            f"in {columns[0]}; no type here holds both, so round those to microseconds first"
-        )
-
-
-def read_whole(file: pa.NativeFile, path: PathLike) -> pa.Table:
-    metadata = read_footer(file, path)
-    unit, inexact = int96_unit(file, metadata)
-    refuse_inexact(path, inexact)
-    parquet = decoder(file, metadata=metadata, coerce_int96_timestamp_unit=unit)
-    return _without_views(parquet.read()).replace_schema_metadata(full_schema(parquet).metadata)
 
 
 def _ticks(
@@ -190,11 +168,6 @@ def _gathered(batches: Iterable[pa.RecordBatch], rows: int, hidden: float) -> It
             held, count, size = [], 0, 0.0
     if held:
         yield pa.Table.from_batches(held)
-
-
-def without_views(kind: pa.DataType) -> pa.DataType:
-    """The type with plain texts and bytes, since few of Arrow's functions take their views."""
-    return with_leaves(kind, lambda leaf: _WITHOUT_VIEWS.get(leaf, leaf))
 
 
 def _without_views(table: pa.Table) -> pa.Table:

@@ -11,7 +11,6 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from mlpmds_cli.io.files.streams import PARQUET_MARK
 from mlpmds_cli.io.formats.parquet import thrift
 from mlpmds_cli.io.formats.parquet.thrift import I32, I64, LIST, STRUCT, Struct
 
@@ -23,6 +22,7 @@ _RAW_BYTES, _STORED_BYTES, _DATA_PAGE, _INDEX_PAGE, _DICTIONARY_PAGE = 6, 7, 9, 
 _BLOOM_FILTER = (14, 15)  # ColumnMetaData, like the line above
 _TYPE_ORDER: Struct = {1: (STRUCT, {})}
 _COPY_BYTES = 1 << 20
+_MARK = b"PAR1"
 # What pyarrow reads as plain bytes, numbers or structs, or writes back with another meaning.
 _FOREIGN_CONVERTED = {4, 7, 8, 20, 21}  # ENUM, TIME_MILLIS, TIME_MICROS, BSON, INTERVAL
 _FOREIGN_LOGICAL = {4, 7, 13, 16, 17, 18}  # ENUM, TIME, BSON, VARIANT, GEOMETRY, GEOGRAPHY
@@ -101,7 +101,7 @@ class Splicer:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self._position = file.write(PARQUET_MARK)
+        self._position = file.write(_MARK)
         self._rows = 0
         self._row_groups: list[bytes] = []  # encoded, to keep memory small
 
@@ -158,7 +158,7 @@ class Splicer:
         footer[_FILE_ROWS] = I64, self._rows
         footer[_ROW_GROUPS] = _list(self._row_groups)
         encoded = thrift.encode(footer)
-        self._file.write(encoded + len(encoded).to_bytes(4, "little") + PARQUET_MARK)
+        self._file.write(encoded + len(encoded).to_bytes(4, "little") + _MARK)
 
 
 def _joined_schema(footers: Sequence[Struct]) -> Struct:

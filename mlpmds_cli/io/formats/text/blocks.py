@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.formats.text.dialect import MAX_LINE_BYTES, Layout
+from mlpmds_cli.io.formats.text.dialect import MAX_LINE_BYTES, Dialect
 
 _LINE_END = re.compile(rb"\r\n?|\n")
 _QUOTE = ord('"')
@@ -34,14 +34,14 @@ def too_long(name: str, line: int) -> MlpmdsError:
     )
 
 
-def cut_blocks(chunks: Iterable[bytes], layout: Layout, size: int, name: str) -> Iterator[Block]:
+def cut_blocks(chunks: Iterable[bytes], dialect: Dialect, size: int, name: str) -> Iterator[Block]:
     """The rows below the header, in blocks of at least `size` bytes where there are so many."""
     held: list[bytes | memoryview] = []
-    rest, line, lines = b"", layout.skipped + 1, 0
-    chunks = _after_lines(chunks, layout.skipped)
-    for chunk in _escape_strays(chunks, len(layout.names)) if layout.stray_quotes else chunks:
+    rest, line, lines = b"", dialect.skipped + 1, 0
+    chunks = _after_lines(chunks, dialect.skipped)
+    for chunk in _escape_strays(chunks, len(dialect.names)) if dialect.stray_quotes else chunks:
         data = rest + chunk
-        end = _end_of_rows(data, layout)
+        end = _end_of_rows(data, dialect)
         held.append(memoryview(data)[:end])
         rest, lines = data[end:], lines + _count_lines(data, end)
         if len(rest) > MAX_LINE_BYTES:
@@ -49,7 +49,7 @@ def cut_blocks(chunks: Iterable[bytes], layout: Layout, size: int, name: str) ->
         if sum(map(len, held)) >= size:
             yield Block(b"".join(held), line, lines)
             held, line, lines = [], line + lines, 0
-    if layout.quoted and _open_quote(rest, len(rest), layout.separator) >= 0:
+    if dialect.quoted and _open_quote(rest, len(rest), dialect.separator) >= 0:
         raise MlpmdsError(f"{name}, line {line + lines:,}: a quote is never closed")
     if lines or rest:
         yield Block(b"".join([*held, rest, b"\n" * bool(rest)]), line, lines + bool(rest))
@@ -114,12 +114,12 @@ def _end(pattern: re.Pattern[bytes], data: bytes, start: int) -> int:
     return next(pattern.finditer(data, start)).end()
 
 
-def _end_of_rows(data: bytes, layout: Layout) -> int:
+def _end_of_rows(data: bytes, dialect: Dialect) -> int:
     """The length of the whole rows at the start of the data."""
     limit = len(data)
     while True:
         end = data.rfind(b"\n", 0, limit) + 1 or data.rfind(b"\r", 0, limit - 1) + 1
-        limit = _open_quote(data, end, layout.separator) if layout.quoted else -1
+        limit = _open_quote(data, end, dialect.separator) if dialect.quoted else -1
         if limit <= 0:
             return end if limit else 0
 

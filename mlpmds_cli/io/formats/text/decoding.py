@@ -10,9 +10,15 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.files.streams import ZIP_MARK, input_name, open_input, open_pipe, reading
+from mlpmds_cli.io.files.streams import (
+    GZIP_MARK,
+    ZIP_MARK,
+    input_name,
+    open_input,
+    open_pipe,
+    reading,
+)
 
-_GZIP_MARK = b"\x1f\x8b"
 _FIRST_BYTES = 1 << 16
 _CHUNK_BYTES = 1 << 20
 
@@ -48,7 +54,7 @@ def _unpacked(path: str, live: bool) -> Iterator[bytes]:
         mark = file.peek(4) if live else file.read(4)
         if not live:
             file.seek(0)
-        if mark.startswith(_GZIP_MARK):
+        if mark.startswith(GZIP_MARK):
             import gzip
 
             file = stack.enter_context(gzip.open(file))

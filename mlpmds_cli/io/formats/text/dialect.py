@@ -4,10 +4,12 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress, islice, takewhile
 from typing import Literal, NamedTuple
+
+from mlpmds_cli.io.formats.readers import HeaderTest
 
 MAX_LINE_BYTES = 4 << 20
 MAX_COLUMNS = 50_000
@@ -24,12 +26,10 @@ _THOUSANDS_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _NUMBER = re.compile(r"\s*[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 _ROWS_JUDGED = 200
 
-HeaderTest = Callable[[list[str]], bool]
-
 
 @dataclass(frozen=True)
-class Layout:
-    """A text table's dialect and column names. Its rows begin after `skipped` lines.
+class Dialect:
+    """A text table's separator, quoting and column names. Its rows begin after `skipped` lines.
 
     The first `titles` of those are above the header. With `stray_quotes`, some quotes may be text.
     """
@@ -79,65 +79,65 @@ def numeric_cells(cells: list[str]) -> list[bool]:
     return [bool(_NUMBER.fullmatch(cell)) for cell in cells]
 
 
-def data_above(head: str, layout: Layout, is_header: HeaderTest) -> Row | None:
+def data_above(head: str, dialect: Dialect, is_header: HeaderTest) -> Row | None:
     """The first row above the header that is no title.
 
     It has numbers in all the columns that are wanted, or in the same ones as the first row below.
     """
-    if not (layout.titles and is_header(list(layout.names))):
+    if not (dialect.titles and is_header(list(dialect.names))):
         return None
-    rows = _filled_rows(head, layout.separator, layout.quoted)
+    rows = _filled_rows(head, dialect.separator, dialect.quoted)
     rows = [
-        row for row in rows if len(row.cells) == len(layout.names) and not is_comment(row.cells)
+        row for row in rows if len(row.cells) == len(dialect.names) and not is_comment(row.cells)
     ]
-    below = next((numeric_cells(row.cells) for row in rows if row.line > layout.skipped), None)
-    for row in takewhile(lambda row: row.line <= layout.titles, rows):
+    below = next((numeric_cells(row.cells) for row in rows if row.line > dialect.skipped), None)
+    for row in takewhile(lambda row: row.line <= dialect.titles, rows):
         numeric = numeric_cells(row.cells)
-        if is_header(list(compress(layout.names, numeric))) or (
+        if is_header(list(compress(dialect.names, numeric))) or (
             numeric == below and sum(numeric) > 1
         ):
             return row
     return None
 
 
-def detect_layout(
+def detect_dialect(
     head: str, header: bool = True, is_header: HeaderTest | None = None
-) -> Layout | None:
-    """The layout of a table that starts with these whole lines; None if they hold no row.
+) -> Dialect | None:
+    """The dialect of a table that starts with these whole lines; None if they hold no row.
 
     The header is the first row that passes `is_header`, or else the first that fills the table.
     """
-    dialects = [("\t", _tabs_are_quoted(head)), (";", True), (",", True), ("|", True)]
-    readings = {dialect: _filled_rows(head, *dialect) for dialect in dialects}
-    dialects.sort(key=lambda dialect: _regularity(readings[dialect]), reverse=True)
-    for dialect in dialects:
-        rows = readings[dialect]
-        if header and (layout := _geonames_layout(head, rows, dialect[0])):
-            return layout
+    syntaxes = [("\t", _tabs_are_quoted(head)), (";", True), (",", True), ("|", True)]
+    readings = {syntax: _filled_rows(head, *syntax) for syntax in syntaxes}
+    syntaxes.sort(key=lambda syntax: _regularity(readings[syntax]), reverse=True)
+    for syntax in syntaxes:
+        rows = readings[syntax]
+        if header and (dialect := _geonames_dialect(head, rows, syntax[0])):
+            return dialect
         if is_header and (named := _named_header(rows, is_header)):
-            return _layout(head, dialect, rows, named)
-    if not (rows := readings[dialects[0]]):
+            return _dialect(head, syntax, rows, named)
+    if not (rows := readings[syntaxes[0]]):
         return None
     first = _first_of_table(rows, header)
     if header:
-        return _layout(head, dialects[0], rows, first)
-    return _layout(
-        head, dialects[0], rows, Row(first.line, first.line - 1, [""] * len(first.cells))
+        return _dialect(head, syntaxes[0], rows, first)
+    return _dialect(
+        head, syntaxes[0], rows, Row(first.line, first.line - 1, [""] * len(first.cells))
     )
 
 
-def _layout(head: str, dialect: tuple[str, bool], rows: list[Row], header: Row) -> Layout:
+def _dialect(head: str, syntax: tuple[str, bool], rows: list[Row], header: Row) -> Dialect:
     skipped, titles = header.last_line, header.line - 1
     # A program that quotes its header quotes everything properly.
     top = islice(io.StringIO(head, newline=""), titles, None)
-    strays = dialect == ("\t", True) and '"' not in next(top)
-    commas = dialect[0] != "," and _has_decimal_commas([row for row in rows if row.line > skipped])
-    return Layout(
-        *dialect, _column_names(header.cells), skipped, commas, titles=titles, stray_quotes=strays
+    strays = syntax == ("\t", True) and '"' not in next(top)
+    commas = syntax[0] != "," and _has_decimal_commas([row for row in rows if row.line > skipped])
+    return Dialect(
+        *syntax, _column_names(header.cells), skipped, commas, titles=titles, stray_quotes=strays
     )
 
 
-def _geonames_layout(head: str, rows: list[Row], separator: str) -> Layout | None:
+def _geonames_dialect(head: str, rows: list[Row], separator: str) -> Dialect | None:
     """A dump has no header, so it is known by its rows. It has no quoting either."""
     width = len(GEONAMES_COLUMNS)
     known = (row for row in rows[:10] if len(row.cells) >= width and not any(row.cells[width:]))
@@ -150,7 +150,7 @@ def _geonames_layout(head: str, rows: list[Row], separator: str) -> Layout | Non
     first = next(row for row in rows if row is first or row.cells[0].isdigit())
     names = _column_names([*GEONAMES_COLUMNS, *sample.cells[width:]])
     quoted = separator != "\t" or head.startswith('"')
-    return Layout(separator, quoted, names, first.line - 1, geonames=True, titles=first.line - 1)
+    return Dialect(separator, quoted, names, first.line - 1, geonames=True, titles=first.line - 1)
 
 
 def _filled_rows(head: str, separator: str, quoted: bool) -> list[Row]:

@@ -7,27 +7,28 @@ import codecs
 import csv
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 from mlpmds_cli.arrays import Bools
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.files.streams import PathLike, input_name
+from mlpmds_cli.io.files.streams import input_name
 from mlpmds_cli.io.formats.columns import to_arrow, to_floats, to_numpy
+from mlpmds_cli.io.formats.readers import Input, Piece, Reader
 from mlpmds_cli.io.formats.text.blocks import Block, cut_blocks, too_long
 from mlpmds_cli.io.formats.text.decoding import read_chunks, wrong_encoding
 from mlpmds_cli.io.formats.text.dialect import (
     MAX_COLUMNS,
     MAX_LINE_BYTES,
-    HeaderTest,
-    Layout,
+    Dialect,
     Row,
     data_above,
-    detect_layout,
+    detect_dialect,
     is_blank,
     is_comment,
     numeric_cells,
@@ -35,88 +36,86 @@ from mlpmds_cli.io.formats.text.dialect import (
 )
 from mlpmds_cli.units import format_count
 
-BLOCK_BYTES = 8 << 20
 _FEWEST_LINES_JUDGED = 8
 _GEONAMES_INTEGERS = ("geonameid", "population", "elevation", "dem")
 _GEONAMES_NO_HEIGHT = -9999
 _SKIPPED = b"lines_skipped"
 
 
-class TextTable(NamedTuple):
-    """A whole text table. Give `layout.decimal_comma` to `parse_numbers`."""
-
-    table: pa.Table
-    layout: Layout
-
-
 @dataclass(frozen=True)
-class TextFile:
-    """A text table whose layout is known. `arriving` is the text of a pipe that is read once."""
+class TextReader(Reader):
+    """`arriving` is the text of a live pipe. Rows are parsed in blocks of about `block_bytes`."""
 
-    path: str
-    encoding: str | None
-    layout: Layout
+    dialect: Dialect
     arriving: Iterator[bytes] | None = None
+    block_bytes: int = 8 << 20
 
     @property
-    def schema(self) -> pa.Schema:
-        integers = _GEONAMES_INTEGERS if self.layout.geonames else ()
-        names = self.layout.names
-        return pa.schema((name, pa.int64() if name in integers else pa.string()) for name in names)
+    def name(self) -> str:
+        return input_name(self.source.path)
 
-    def blocks(self, size: int = BLOCK_BYTES) -> Iterator[Block]:
-        """The rows, in blocks of about `size` bytes."""
-        chunks = self.arriving or read_chunks(self.path, self.encoding)
-        return cut_blocks(chunks, self.layout, size, input_name(self.path))
+    def pieces(self, names: Sequence[str], span: range) -> Iterator[Piece]:
+        for block in self.blocks():
+            yield Piece(partial(self.parse, block, names), partial(self.place, block))
+
+    def lines_skipped(self, table: pa.Table) -> int:
+        return int((table.schema.metadata or {}).get(_SKIPPED, 0))
+
+    def without_delay(self) -> Self:
+        return replace(self, block_bytes=1)
+
+    def blocks(self) -> Iterator[Block]:
+        chunks = self.arriving or read_chunks(self.source.path, self.source.encoding)
+        return cut_blocks(chunks, self.dialect, self.block_bytes, self.name)
 
     def parse(self, block: Block, names: Sequence[str]) -> pa.Table:
         """These columns of a block, without its empty rows and comments: see `lines_skipped`."""
         table, continued = self._parse(block, names)
         if _empty_rows(table).any() and self._may_have_empty_rows(block):
-            table = table.filter(to_arrow(~_empty_rows(self._parse(block, self.layout.names)[0])))
-        if self.layout.geonames and "dem" in names:
+            table = table.filter(to_arrow(~_empty_rows(self._parse(block, self.dialect.names)[0])))
+        if self.dialect.geonames and "dem" in names:
             heights = to_floats(table["dem"])
             known = np.isfinite(heights) & (heights != _GEONAMES_NO_HEIGHT)
             column = to_arrow(np.where(known, heights, 0).astype(np.int64), known)
             table = table.set_column(table.column_names.index("dem"), "dem", column)
-        titles = self.layout.titles if block.line == self.layout.skipped + 1 else 0
+        titles = self.dialect.titles if block.line == self.dialect.skipped + 1 else 0
         skipped = titles + max(block.lines - continued - len(table), 0)
         return table.replace_schema_metadata({_SKIPPED: str(skipped)})
 
-    def line_of(self, block: Block, index: int) -> int:
+    def place(self, block: Block, index: int) -> str:
         """The line of the file on which row `index` of a parsed block starts."""
-        width = len(self.layout.names)
+        width = len(self.dialect.names)
         kept = (
             row
             for row in self.rows(block)
             if len(row.cells) == width and (width <= 2 or any(row.cells))
         )
-        return next(itertools.islice(kept, index, None)).line
+        return f"line {next(itertools.islice(kept, index, None)).line:,}"
 
     def _may_have_empty_rows(self, block: Block) -> bool:
         """With only two columns, a row of empty cells is a point without coordinates."""
-        gaps, separator = len(self.layout.names) - 1, self.layout.separator.encode()
+        gaps, separator = len(self.dialect.names) - 1, self.dialect.separator.encode()
         return gaps > 1 and any((cell + separator) * gaps in block.data for cell in (b"", b'""'))
 
     def _parse(self, block: Block, names: Sequence[str]) -> tuple[pa.Table, int]:
         """The table, and how many lines go on with a row of the line before."""
         import pyarrow.csv as arrow_csv
 
-        layout = self.layout
+        dialect = self.dialect
         skipped = []
 
         def judge(row: arrow_csv.InvalidRow) -> str:
             skipped.append(row.number)
-            return "skip" if _is_filler(row.text.split(layout.separator)) else "error"
+            return "skip" if _is_filler(row.text.split(dialect.separator)) else "error"
 
         def read(**options: object) -> pa.Table:
             return arrow_csv.read_csv(
                 pa.BufferReader(block.data),
                 arrow_csv.ReadOptions(
-                    column_names=layout.names, use_threads=False, block_size=len(block.data) + 1
+                    column_names=dialect.names, use_threads=False, block_size=len(block.data) + 1
                 ),
                 arrow_csv.ParseOptions(
-                    delimiter=layout.separator, quote_char=layout.quoted and '"', **options
+                    delimiter=dialect.separator, quote_char=dialect.quoted and '"', **options
                 ),
                 arrow_csv.ConvertOptions(
                     column_types=self.schema, include_columns=names, null_values=[""]
@@ -130,20 +129,20 @@ class TextFile:
             try:
                 table = read(invalid_row_handler=judge)
             except pa.ArrowInvalid as error:
-                where = f"{input_name(self.path)}, from line {block.line:,}"
+                where = f"{self.name}, from line {block.line:,}"
                 raise MlpmdsError(f"{where}: {str(error).splitlines()[0][:200]}") from error
-        if layout.quoted and len(table) + len(skipped) < block.lines and b'"' in block.data:
+        if dialect.quoted and len(table) + len(skipped) < block.lines and b'"' in block.data:
             return table, self._check_rows(block, strict=True)
         return table, 0
 
     def rows(self, block: Block, strict: bool = False) -> Iterator[Row]:
         """A block's rows, of any length. This is slow beside `parse`."""
-        name, before = input_name(self.path), block.line - 1
+        name, before = self.name, block.line - 1
         text = _decode(block.data, name, block.line)
         last = 0
         try:
             for first, last, cells in split_rows(
-                text, self.layout.separator, self.layout.quoted, strict
+                text, self.dialect.separator, self.dialect.quoted, strict
             ):
                 yield Row(before + first, before + last, cells)
         except csv.Error as error:
@@ -157,13 +156,13 @@ class TextFile:
 
         Gives the number of line breaks inside the table's cells.
         """
-        width, continued = len(self.layout.names), 0
+        width, continued = len(self.dialect.names), 0
         for row in self.rows(block, strict):
             if len(row.cells) != width and not _is_filler(row.cells):
-                start = self.layout.separator.join(row.cells)[:60]
+                start = self.dialect.separator.join(row.cells)[:60]
                 cause = "close its quote" if row.last_line > row.line else "mend or remove it"
                 raise MlpmdsError(
-                    f"{input_name(self.path)}, line {row.line:,}: the row {start!r} has "
+                    f"{self.name}, line {row.line:,}: the row {start!r} has "
                     f"{format_count(len(row.cells), 'cell')} and the table {width}; {cause}"
                 )
             if row.last_line > row.line and len(row.cells) == width:
@@ -173,20 +172,15 @@ class TextFile:
 
     def _check_joined(self, row: Row) -> None:
         """Two stray quotes make one valid cell of the rows between them."""
-        separator = self.layout.separator
+        separator = self.dialect.separator
         lines = re.split(r"[\r\n]", separator.join(row.cells))
         first, last = (numeric_cells(line.split(separator)) for line in (lines[0], lines[-1]))
         if len(first) == len(last) == len(row.cells) and sum(map(min, first, last)) > 1:
             raise MlpmdsError(
-                f"{input_name(self.path)}, line {row.line:,}: a quote opens a cell that ends on "
+                f"{self.name}, line {row.line:,}: a quote opens a cell that ends on "
                 f"line {row.last_line:,}, yet both lines are whole rows; put each cell that has a "
                 'quote in quotes, and write the quote inside it twice ("")'
             )
-
-
-def lines_skipped(table: pa.Table) -> int:
-    """How many titles, comments and empty lines `TextFile.parse` left out of this table."""
-    return int((table.schema.metadata or {}).get(_SKIPPED, 0))
 
 
 def _is_filler(cells: list[str]) -> bool:
@@ -215,16 +209,13 @@ def _decode(data: bytes, name: str, first_line: int) -> str:
         raise wrong_encoding(f"{name}, line {line:,},") from error
 
 
-def open_text(
-    path: PathLike,
-    encoding: str | None = None,
-    header: bool = True,
-    is_header: HeaderTest | None = None,
-    live: bool = False,
-) -> TextFile:
-    """Find a text table's layout. `live` reads a pipe once, and only as far as its header."""
-    name, head, layout = input_name(path), b"", None
-    chunks = read_chunks(str(path), encoding, live)
+def open_text(source: Input, header: bool = True) -> TextReader:
+    """Find the dialect, reading a live pipe only as far as its header.
+
+    Without `header` the first row is data, under column_1, column_2 and so on.
+    """
+    name, is_header, head, dialect = input_name(source.path), source.is_header, b"", None
+    chunks = read_chunks(source.path, source.encoding, source.live)
     for chunk in itertools.chain(chunks, [None]):
         head += chunk or b""
         end = len(head) if chunk is None else max(head.rfind(b"\n"), head.rfind(b"\r")) + 1
@@ -233,34 +224,27 @@ def open_text(
         text = _decode(head[:end].removeprefix(codecs.BOM_UTF8), name, 1)
         if text.count("\0") > len(text) // 8:
             raise wrong_encoding(name)
-        layout = detect_layout(text, header, is_header)
-        if layout and len(layout.names) > MAX_COLUMNS:
+        dialect = detect_dialect(text, header, is_header)
+        if dialect and len(dialect.names) > MAX_COLUMNS:
             raise MlpmdsError(
-                f"{name} has {len(layout.names):,} columns; the limit is {MAX_COLUMNS:,}"
+                f"{name} has {len(dialect.names):,} columns; the limit is {MAX_COLUMNS:,}"
             )
-        if layout and is_header and is_header(list(layout.names)):
+        if dialect and is_header and is_header(list(dialect.names)):
             break
         enough_lines = max(text.count("\n"), text.count("\r")) >= _FEWEST_LINES_JUDGED
-        if (layout and enough_lines) or len(head) > MAX_LINE_BYTES:
+        if (dialect and enough_lines) or len(head) > MAX_LINE_BYTES:
             break
-    if layout is None:
+    if dialect is None:
         raise MlpmdsError(f"{name} is empty")
-    if is_header and (row := data_above(text, layout, is_header)):
+    if is_header and (row := data_above(text, dialect, is_header)):
         raise MlpmdsError(
-            f"{name}, line {row.line:,}: the row {layout.separator.join(row.cells)[:60]!r} is "
-            f"above the header, which is line {layout.titles + 1:,}; move the header to the top "
+            f"{name}, line {row.line:,}: the row {dialect.separator.join(row.cells)[:60]!r} is "
+            f"above the header, which is line {dialect.titles + 1:,}; move the header to the top "
             "(was the file sorted?), or start the line with '# ' if it is a title"
         )
-    return TextFile(str(path), encoding, layout, itertools.chain([head], chunks) if live else None)
-
-
-def read_text(path: PathLike, encoding: str | None = None, header: bool = True) -> TextTable:
-    """A whole text table. Without `header` its first row is data, under column_1, column_2..."""
-    file = open_text(path, encoding, header)
-    tables = [file.parse(block, file.layout.names) for block in file.blocks()]
-    return TextTable(concatenate(tables, file.schema), file.layout)
-
-
-def concatenate(tables: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
-    """Tables of this schema, or none, end to end."""
-    return pa.Table.from_batches([part for table in tables for part in table.to_batches()], schema)
+    integers = _GEONAMES_INTEGERS if dialect.geonames else ()
+    kinds = {column: pa.int64() if column in integers else pa.string() for column in dialect.names}
+    arriving = itertools.chain([head], chunks) if source.live else None
+    return TextReader(
+        source, pa.schema(kinds), dialect, arriving, decimal_comma=dialect.decimal_comma
+    )

@@ -1,0 +1,176 @@
+"""The writer of Parquet. Where it is safe, it copies an input's columns without decoding them."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mlpmds_cli.io.files.streams import open_input
+from mlpmds_cli.io.formats.columns import concatenate, is_number, is_text, to_numpy
+from mlpmds_cli.io.formats.parquet import splice
+from mlpmds_cli.io.formats.parquet.geoparquet import with_true_version
+from mlpmds_cli.io.formats.parquet.pandas_record import with_true_dtypes
+from mlpmds_cli.io.formats.parquet.reader import ParquetReader
+from mlpmds_cli.io.formats.parquet.splice import Annotations, Splicer, Stored
+from mlpmds_cli.io.formats.parquet.thrift import Struct
+from mlpmds_cli.io.formats.readers import Reader
+from mlpmds_cli.io.formats.registry import Format
+from mlpmds_cli.io.formats.writers import Note, Spans, Writer
+
+_VALUES_JUDGED = 1024
+_BYTES_JUDGED = 1 << 16
+# The new columns of a copied row group are held whole, and each chunk costs some Python.
+_LONGEST_COPIED_GROUP = 6_000_000
+_FEWEST_ROWS_A_GROUP = 16_384
+_FEW_GROUPS = 16
+_MOST_CHUNKS_A_FILE = 50_000
+
+
+class ParquetWriter(Writer):
+    """Each piece is a row group, unless columns are copied: then the input's row groups stay."""
+
+    def __init__(self, file: Any, schema: pa.Schema, table_format: Format) -> None:
+        super().__init__(file, schema, table_format)
+        self.splicer = Splicer(file)
+        # The footers of the files whose stored columns make up each row group, if any do.
+        self.joined: list[Struct] = []
+        self.annotations: Annotations = {}
+
+    def expect(self, readers: Sequence[Reader], carried: pa.Schema, all_rows: bool) -> None:
+        own = [reader for reader in readers if isinstance(reader, ParquetReader)]
+        if all_rows and len(own) == len(readers) and _can_copy(own, carried):
+            self.copied = own[0].stored_columns
+        self.annotations = _shared_annotations(own)
+        typed = {path[0].decode() for path in self.annotations}
+        self.schema = with_true_version(self.schema, typed)
+        if not self.copied or len(readers) > 1:
+            self.schema = with_true_dtypes(self.schema)
+
+    def encode(self, table: pa.Table) -> Any:
+        return table if self.copied else encode_parquet(table.replace_schema_metadata())
+
+    def append(self, piece: Stored) -> None:
+        self.splicer.append(piece)
+
+    def extend(
+        self, pieces: Iterator[tuple[Any, Note]], spans: Spans, jobs: int | None
+    ) -> Iterator[Note]:
+        if self.copied:
+            yield from self._extend_stored(pieces, spans, jobs)
+        yield from super().extend(pieces, spans, jobs)
+
+    def _extend_stored(
+        self, pieces: Iterator[tuple[pa.Table, Note]], spans: Spans, jobs: int | None
+    ) -> Iterator[Note]:
+        """Write each row group of the input as it is stored, with the new columns beside it."""
+        # Writing a group takes so long that the threads would run out of batches meanwhile.
+        with ThreadPoolExecutor(1) as aside:
+            writing = aside.submit(lambda: None)
+            held: list[pa.Table] = []
+            for stored, group in _stored_groups(spans):
+                rows = stored.rows_in(group)
+                while sum(map(len, held)) < rows:
+                    table, note = next(pieces)
+                    held.append(table)
+                    yield note
+                table = pa.concat_tables(held)
+                held = [table.slice(rows)]
+                writing.result()
+                writing = aside.submit(self._append_beside, stored, group, table.slice(0, rows))
+                if jobs == 1:
+                    writing.result()
+            writing.result()
+
+    def _append_beside(self, stored: Stored, group: int, table: pa.Table) -> None:
+        added = encode_parquet(table.replace_schema_metadata())
+        self.splicer.append_joined([(stored, group), (added, 0)])
+        self.joined = [stored.footer, added.footer]
+
+    def append_part(self, path: str) -> None:
+        with open_input(path) as file:
+            stored = Stored(file)
+            self.splicer.append(stored)
+            self.joined = [stored.footer] if stored.row_groups else self.joined
+
+    def finish(self) -> None:
+        template = encode_parquet(concatenate([], self.schema)).footer
+        for footer in template, *self.joined:
+            splice.annotate(footer, self.annotations)
+        self.splicer.finish(template, self.joined)
+
+
+def _can_copy(readers: Sequence[ParquetReader], carried: pa.Schema) -> bool:
+    first, groups = readers[0], [rows for reader in readers for rows in reader.group_rows]
+    alike = all(each.storage == first.storage and each.schema == first.schema for each in readers)
+    safe = all(splice.is_safe_to_copy(reader.created_by) for reader in readers)
+    few = len(groups) <= _FEW_GROUPS + sum(groups) / _FEWEST_ROWS_A_GROUP
+    few &= all(len(each.group_rows) * len(each.schema) <= _MOST_CHUNKS_A_FILE for each in readers)
+    short = max(groups, default=0) <= _LONGEST_COPIED_GROUP
+    leading = carried.names[: len(first.schema)] == first.schema.names
+    return alike and safe and few and short and leading
+
+
+def _shared_annotations(readers: Sequence[ParquetReader]) -> Annotations:
+    """The annotations on which all the files that have a column agree."""
+    shared: Annotations = {}
+    for reader in {reader.storage: reader for reader in readers}.values():
+        with reader.open() as file:
+            for path, annotation in splice.read_annotations(file).items():
+                shared[path] = annotation if shared.get(path, annotation) == annotation else {}
+    return {path: annotation for path, annotation in shared.items() if annotation}
+
+
+def _stored_groups(spans: Spans) -> Iterator[tuple[Stored, int]]:
+    """The row groups that have rows. A file closes when nothing refers to it any more."""
+    for _, same_file in itertools.groupby(spans, lambda span: id(span[0])):
+        stored = None
+        for reader, groups in same_file:
+            assert isinstance(reader, ParquetReader)
+            stored = stored or Stored(reader.open())
+            yield from ((stored, group) for group in groups if stored.rows_in(group))
+
+
+def encode_parquet(table: pa.Table) -> Stored:
+    """The table as one row group in memory, each column stored in the way that suits it."""
+    repeating, compressed, ranged = [], {}, []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if _repeats(column):
+            repeating.append(name)
+        elif pa.types.is_floating(column.type):
+            compressed[name] = "none"  # measured values do not shrink
+        if column.type.num_fields == 0 and not _is_bytes(column.type):
+            ranged.append(name)
+    sink = pa.BufferOutputStream()
+    flat = all(column.type.num_fields == 0 for column in table.columns)
+    with pq.ParquetWriter(
+        sink,
+        table.schema,
+        use_dictionary=repeating,
+        compression=dict.fromkeys(table.column_names, "snappy") | compressed if flat else "snappy",
+        write_statistics=ranged,
+        data_page_version="1.0",  # the one that every reader knows
+        write_batch_size=1 << 15,
+    ) as writer:
+        if len(table):
+            writer.write_table(table, row_group_size=len(table))
+    return Stored(sink.getvalue())
+
+
+def _is_bytes(kind: pa.DataType) -> bool:
+    return is_text(kind) or "binary" in str(kind)
+
+
+def _repeats(column: pa.ChunkedArray) -> bool:
+    """Whether a dictionary will pay, to judge by the column's first values."""
+    first = column.slice(0, _VALUES_JUDGED)
+    if is_text(column.type) or column.type in (pa.binary(), pa.large_binary()):
+        enough = len(first) == _VALUES_JUDGED or first.get_total_buffer_size() > _BYTES_JUDGED
+        return enough and len(first.unique()) < 0.8 * len(first)
+    if is_number(column.type) and not pa.types.is_decimal(column.type):
+        values = np.sort(to_numpy(first))
+        return np.count_nonzero(values[1:] > values[:-1]) < 0.8 * (len(values) - first.null_count)
+    return pa.types.is_dictionary(column.type)

@@ -1,0 +1,103 @@
+"""The one table of file formats. It imports no format's module until a file needs it."""
+
+import importlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+
+class Format(NamedTuple):
+    """A format: its `name` for the `format` option, and its `label` for messages.
+
+    A file is of this format if its first bytes match the pattern `signature`, or if it is a zip
+    file whose list of names, one a line, has a match of `members`.
+
+    Code is named as `module:name`, below this package:
+
+    - `reader` makes a `readers.Reader` of a `readers.Input`.
+    - `writer` is a `writers.Writer`.
+    - `record` gives the artifact record in a file, or None.
+    - `arrays` gives the named arrays in a file, up to a number of bytes.
+    """
+
+    name: str
+    label: str
+    extensions: tuple[str, ...]
+    signature: bytes | None = None
+    members: str | None = None
+    reader: str | None = None
+    writer: str | None = None
+    record: str | None = None
+    arrays: str | None = None
+    listed: bool = True  # a folder stands for its files with these extensions
+    text: bool = False  # every cell is text, and a row is a line
+    nested: bool = False  # a cell can hold a list
+    geometry: bool = False  # a column can hold geometry, with its CRS
+    joinable: bool = False  # its writer joins parts in this format; others take Parquet parts
+    by_path: bool = False  # its writer takes a local path, and not an open file
+
+
+def _delimited(name: str, label: str) -> Format:
+    writer = "text.writer:TextWriter"
+    return TEXT._replace(name=name, label=label, extensions=(f".{name}",), writer=writer)
+
+
+PARQUET = Format(
+    "parquet",
+    "Parquet",
+    (".parquet", ".parq", ".pq", ".geoparquet"),
+    rb"PAR1|PARE(\x15|...\0)",  # PARE is encrypted, unless it begins a word
+    reader="parquet.reader:open_parquet",
+    writer="parquet.writer:ParquetWriter",
+    record="parquet.reader:read_record",
+    nested=True,
+    geometry=True,
+    joinable=True,
+)
+# Text has no signature. It is what no other format claims, unless that is plainly binary.
+TEXT = Format(
+    "text", "text", (".tab", ".txt"), reader="text.reader:open_text", text=True, joinable=True
+)
+UNKNOWN = Format("unknown", "a binary file of an unknown format", ())
+FORMATS = [
+    PARQUET,
+    _delimited("csv", "CSV"),
+    _delimited("tsv", "TSV"),
+    _delimited("csv.gz", "CSV"),
+    _delimited("tsv.gz", "TSV"),
+    TEXT,
+    Format(
+        "npz",
+        "NPZ",
+        (".npz",),
+        members=r"\A(.*\.npy\n)*\Z",
+        reader="npz:open_npz",
+        writer="npz:NpzWriter",
+        record="npz:read_record",
+        arrays="npz:read_arrays",
+        listed=False,
+    ),
+    Format("npy", "NPY", (".npy",), rb"\x93NUMPY", arrays="npz:read_npy", listed=False),
+    Format("ply", "PLY", (".ply",), rb"ply[\r\n]", reader="ply:open_ply", listed=False),
+]
+ARCHIVES = (".gz", ".zip")
+
+
+def load(code: str) -> Any:
+    """The function or class that a format names."""
+    module, name = code.split(":")
+    return getattr(importlib.import_module(f"{__package__}.{module}"), name)
+
+
+def readable() -> list[Format]:
+    return [each for each in FORMATS if each.reader]
+
+
+def output_names() -> list[str]:
+    """The choices of the `format` option. Compression goes by the extension alone."""
+    return [each.name for each in FORMATS if each.writer and not each.name.endswith(ARCHIVES)]
+
+
+def alternatives(words: Iterable[str]) -> str:
+    """`a, b or c`, each once."""
+    *first, last = dict.fromkeys(words)
+    return f"{', '.join(first)} or {last}" if first else last
