@@ -1,7 +1,7 @@
 # make demo                                  map the sample places, score the map and draw it
 # make map POINTS=allCountries.zip           learn a map; only stale stages run again
 # make project MODEL=m.npz POINTS=new.csv    apply a model; never trains
-# make test | test-lowest | lint | bench | paper | mpse
+# make test | test-lowest | lint | lock | reference | bench | paper | mpse
 #
 # CONFIG=configs/geonames.toml sets options for every stage. OUT is the folder for the results.
 
@@ -18,12 +18,13 @@ MLPMDS := $(BIN)/mlpmds
 INSTALLED := $(VENV)/.installed
 DEVELOPING := $(VENV)/.developing
 LOWEST := $(VENV)/lowest
+PINS := constraints.txt
 # A file's name as one word, for make and for the shell.
 escaped = $(subst $() ,\ ,$(1))
 quoted = '$(subst ','\'',$(1))'
 OPTIONS = --config $(call quoted,$(CONFIG))
 
-.PHONY: demo map project mpse paper test test-lowest lint bench install clean always
+.PHONY: demo map project mpse paper test test-lowest lint lock reference bench install clean always
 .DELETE_ON_ERROR:
 
 demo: $(INSTALLED) | $(OUT)
@@ -75,12 +76,21 @@ test: $(DEVELOPING)
 test-lowest:
 	mkdir -p $(LOWEST)
 	sed -n 's/^ *"\([^"]*\)>=\([^"]*\)",$$/\1==\2/p' pyproject.toml > $(LOWEST)/pins.txt
-	$(MAKE) test VENV=$(LOWEST) PINS='-c $(LOWEST)/pins.txt'
+	$(MAKE) test VENV=$(LOWEST) PINS=$(LOWEST)/pins.txt
 
 lint: $(DEVELOPING)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The versions for development and CI. Those locked already stay, unless UPGRADE=1.
+lock: | $(BIN)/python
+	$(BIN)/python -m pip install -q uv
+	$(BIN)/uv pip compile -q pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command 'make lock' $(if $(UPGRADE),--upgrade) -o constraints.txt
+
+reference: $(INSTALLED)
+	$(BIN)/python -m docs.make_reference > docs/reference.md
 
 # SUITES="learning projecting" measures only those again.
 bench: $(INSTALLED)
@@ -91,13 +101,13 @@ install: $(INSTALLED)
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(INSTALLED): pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q $(PINS) -e .
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c $(PINS) -e .
 	$(BIN)/python -m compileall -q mlpmds_cli
 	touch $@
 
 $(DEVELOPING): $(INSTALLED)
-	$(BIN)/python -m pip install -q $(PINS) -e '.[dev]'
+	$(BIN)/python -m pip install -q -c $(PINS) -e '.[dev]'
 	touch $@
 
 $(OUT):

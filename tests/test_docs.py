@@ -38,7 +38,7 @@ def test_examples_run(page, scratch):
         run([*command, "-c", "\n".join(code for kind, code in blocks if kind == language)], scratch)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / name if name else page
@@ -46,6 +46,11 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+def test_the_reference_is_fresh():
+    made = run([sys.executable, "-m", "docs.make_reference"], ROOT)
+    assert made == (ROOT / "docs" / "reference.md").read_text("utf-8"), "run `make reference`"
 
 
 def test_the_readme_lists_every_page():
