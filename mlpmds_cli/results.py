@@ -1,7 +1,6 @@
 """How the typed summary of a command becomes its `json` object.
 
-A summary is a frozen dataclass or a named tuple, and each field is a key of that name. A value
-with `as_dict` names its own keys.
+A summary is a frozen dataclass or a named tuple, and each field is a key of that name.
 """
 
 import math
@@ -33,9 +32,7 @@ def optional() -> Any:
 
 def as_json(value: Any) -> Any:
     """Plain dicts, lists and numbers, with null for the numbers that JSON lacks."""
-    if hasattr(value, "as_dict"):
-        value = value.as_dict()
-    elif is_dataclass(value):
+    if is_dataclass(value):
         items: dict[str, Any] = {}
         for each in fields(value):
             member = getattr(value, each.name)

@@ -62,7 +62,7 @@ class Job:
             return []
         return [
             f"{outside:,} ({share:.2%}) of the points in {name} are outside the model's domain, "
-            f"over `max_outside` {self.max_outside:g}; the map is written, but consider learning "
+            f"over `max_outside={self.max_outside:g}`; the map is written, but consider learning "
             "a new model"
         ]
 

@@ -39,8 +39,8 @@ class Totals:
 class Rewrite:
     """How to write an output of this schema.
 
-    Its first `copied` columns are left to the writer to copy, and the next up to `carried` as
-    values. `addition` makes the rest.
+    Its first `copied` columns are left to the writer to copy, and the next up to `carried` are
+    read and written as values. `addition` makes the rest.
     """
 
     addition: Addition

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.artifacts.models import load_model
 from mlpmds_cli.io.files.listing import find_inputs, is_folder
 from mlpmds_cli.io.files.paths import PathLike, extension, input_name, is_pipe, without_query
 from mlpmds_cli.io.files.streams import check_outputs
@@ -56,8 +57,6 @@ def project(
     settings: ProjectSettings = ProjectSettings(),
 ) -> ProjectSummary:
     """Project files with a saved model, into one file or a folder."""
-    from mlpmds_cli.io.artifacts.models import load_model
-
     model, output = load_model(model_path), destination.path
     addition = _addition(model, destination.prefix, settings)
     job = Job(addition, read, destination.table_format, settings.max_outside)
