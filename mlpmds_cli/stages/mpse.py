@@ -24,7 +24,7 @@ from mlpmds_cli.io.multiview.clouds import (
     read_projections,
 )
 from mlpmds_cli.io.multiview.id_tables import id_column
-from mlpmds_cli.io.multiview.views import Distances, Keypoints, read_views
+from mlpmds_cli.io.multiview.views import Keypoints, ViewMatrices, read_views
 from mlpmds_cli.mpse.cameras import standard_projections
 from mlpmds_cli.mpse.diagnostics.determinacy import Doubt
 from mlpmds_cli.mpse.distances import embed_distances
@@ -109,7 +109,7 @@ def _fixed_projections(
     return matrices[match_projections(ids, view_ids, input_name(projections))]
 
 
-def _cloud_table(data: Keypoints | Distances, result: Reconstruction) -> pa.Table:
+def _cloud_table(data: Keypoints | ViewMatrices, result: Reconstruction) -> pa.Table:
     placed = result.views > 0
     labels = [None, *(doubt.label for doubt in Doubt if doubt)]
     wrong_in: list[str | None] = [None] * len(placed)
@@ -142,7 +142,7 @@ def _ply_columns(table: pa.Table) -> dict[str, np.ndarray]:
     return {name: column[values["views"] > 0] for name, column in columns.items()}
 
 
-def _details(data: Keypoints | Distances, result: Reconstruction) -> dict[str, Any]:
+def _details(data: Keypoints | ViewMatrices, result: Reconstruction) -> dict[str, Any]:
     return {
         "stress": result.stress,
         "mirror_open": result.mirror_open,
@@ -155,7 +155,7 @@ def _details(data: Keypoints | Distances, result: Reconstruction) -> dict[str, A
 
 
 def _summary(
-    data: Keypoints | Distances,
+    data: Keypoints | ViewMatrices,
     result: Reconstruction,
     fixed: bool,
     fit_scales: bool,

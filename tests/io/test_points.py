@@ -281,7 +281,7 @@ def test_a_converted_cell_is_carried_as_it_was(read):
         ("a,b\n1,2\n9.96921e36,3", {"features": ("a", "b")}, "line 3: a is .*fill value"),
         ("a,b\n1,2\n3,-1e200", {"features": ("a", "b")}, "line 3: b is .*fill value"),
         ("lat,lon,h\n1,2,-30\n1,2,-9999", {"alt_column": "h"}, "line 3: h is .*fill value"),
-        ("x,y\n582510,6061949\n6061949,582510", {"crs": "EPSG:3346"}, "line 3.*`lat_column` x"),
+        ("x,y\n582510,6061949\n6061949,582510", {"crs": "EPSG:3346"}, "line 3.*`lat_column=x`"),
         ("x,y\n582510,6061949\n-900000,-900000", {"crs": "EPSG:3346"}, "line 3.*check `crs`"),
     ],
 )

@@ -47,7 +47,7 @@ def column_choices(source: PointSource) -> dict[str, Any]:
     Columns that were found by their usual names are named too, since added ones may resemble them.
     """
     read, axes = source.files[0].options, source.files[0].axes
-    if axes.earth and axes.geometry is None and all(file.axes == axes for file in source.files):
+    if axes.pair and all(file.axes == axes for file in source.files):
         read = replace(read, lat_column=axes.columns[0], lon_column=axes.columns[1])
     return {name: value for name, value in vars(read).items() if name not in ("where", "encoding")}
 

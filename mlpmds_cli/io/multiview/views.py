@@ -56,7 +56,7 @@ class Keypoints(NamedTuple):
     image: Floats
 
 
-class Distances(NamedTuple):
+class ViewMatrices(NamedTuple):
     """The ids of views and points; each view's (m, m) matrix, and its (m,) point numbers."""
 
     view_ids: list[str]
@@ -73,7 +73,7 @@ class _Matrix(NamedTuple):
 
 def read_views(
     paths: Sequence[PathLike], view_dim: int = 2, encoding: str | None = None
-) -> Keypoints | Distances:
+) -> Keypoints | ViewMatrices:
     """All the views in these files. Keypoints given beside matrices become matrices too."""
     files = [file.path for file in list_inputs(paths)]
     _check_count(len(files), "files")
@@ -228,7 +228,7 @@ def _as_matrices(part: Keypoints | _Matrix) -> list[_Matrix]:
     return matrices
 
 
-def _join_matrices(parts: list[_Matrix]) -> Distances:
+def _join_matrices(parts: list[_Matrix]) -> ViewMatrices:
     _check_size([len(part.distances) for part in parts])
     view_ids = [part.view for part in parts]
     if repeated := [view for view, times in Counter(view_ids).items() if times > 1]:
@@ -242,7 +242,7 @@ def _join_matrices(parts: list[_Matrix]) -> Distances:
                     f"view {other.view!r} {has}; label the points of every view"
                 )
     point_ids, points = merge_ids([part.labels or numbered(len(part.distances)) for part in parts])
-    return Distances(view_ids, point_ids, [part.distances for part in parts], points)
+    return ViewMatrices(view_ids, point_ids, [part.distances for part in parts], points)
 
 
 def _check_count(count: int, what: str) -> None:

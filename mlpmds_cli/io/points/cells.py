@@ -11,7 +11,7 @@ from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.formats.numbers import matches, parse_numbers
 
-OR_SKIP = "or give `on_invalid` null to leave such rows off the map"
+OR_SKIP = "or give `on_invalid=null` to leave such rows off the map"
 
 
 @dataclass(frozen=True)

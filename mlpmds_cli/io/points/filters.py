@@ -42,7 +42,7 @@ class Condition:
     value: str
 
     def __str__(self) -> str:
-        return f"`where` {self.column}{self.comparison}{self.value}"
+        return f"`where={self.column}{self.comparison}{self.value}`"
 
     def test(
         self, column: Column, among: Bools, decimal_comma: bool, place: Callable[[int], str]

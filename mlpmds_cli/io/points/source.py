@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import Record, record_of
 from mlpmds_cli.io.files.listing import InputFile, list_inputs
@@ -17,16 +17,16 @@ from mlpmds_cli.io.formats.columns import concatenate, conform, is_text, text_co
 from mlpmds_cli.io.formats.numbers import holds_numbers
 from mlpmds_cli.io.formats.readers import Piece, Reader, open_reader
 from mlpmds_cli.io.formats.schemas import unify
-from mlpmds_cli.io.points.axes import Axes, find_axes, is_header
+from mlpmds_cli.io.points.axes import find_axes, is_header
 from mlpmds_cli.io.points.batches import (
     PointBatch,
     RowCounts,
     join_batches,
     read_extra,
-    read_places,
     read_weights,
 )
 from mlpmds_cli.io.points.cells import TableCells
+from mlpmds_cli.io.points.coordinates import Axes
 from mlpmds_cli.io.points.filters import Condition, parse_condition
 from mlpmds_cli.io.points.names import find_column
 from mlpmds_cli.settings import ReadOptions
@@ -85,35 +85,23 @@ class PointFile:
         for name, value in self.partition.items():
             table = table.append_column(name, pa.repeat(text_column([value])[0], len(table)))
         cells = self._filter(table, piece)
-        places = read_places(cells, self.axes, unchecked=self.extra.values())
-        usable = places.located & ~places.outlier
-        if not self.options.include_zero:
-            usable &= ~places.at_zero
-        weights, weightless = None, 0
-        if self.weight_column is not None:
-            weights = read_weights(cells, self.weight_column, places.located)
-            weightless = int(np.count_nonzero(places.located & (weights == 0)))
-        kinds = (places.located, cells.invalid, places.at_zero, places.outlier)
-        located, invalid, at_zero, outliers = (int(np.count_nonzero(kind)) for kind in kinds)
-        dropped, absent = len(table) - len(cells.table), len(cells.table) - located - invalid
-        return PointBatch(
-            None if carry is None else _carried(cells.table, places.parsed, carry),
-            places.coordinates,
-            weights,
-            {name: read_extra(cells, column) for name, column in self.extra.items()},
-            usable,
-            RowCounts(
-                len(cells.table),
-                len(table),
-                dropped,
-                absent,
-                invalid,
-                at_zero,
-                weightless,
-                outliers,
-                skipped,
-            ),
+        parsed, coordinates, known, at_zero, outlier = self.axes.read(cells, self.extra.values())
+        usable = known & ~outlier if self.options.include_zero else known & ~(outlier | at_zero)
+        weights = read_weights(cells, self.weight_column, known) if self.weight_column else None
+        counts = RowCounts(
+            rows=len(known),
+            rows_read=len(table),
+            rows_filtered_out=len(table) - len(known),
+            rows_without_coordinates=_count(~(known | cells.invalid)),
+            rows_invalid=_count(cells.invalid),
+            rows_at_zero=_count(at_zero),
+            rows_zero_weight=0 if weights is None else _count(known & (weights == 0)),
+            rows_marked_outlier=_count(outlier),
+            lines_skipped=skipped,
         )
+        carried = None if carry is None else _carried(cells.table, parsed, carry)
+        extra = {name: read_extra(cells, column) for name, column in self.extra.items()}
+        return PointBatch(carried, coordinates, weights, extra, usable, counts)
 
     def _filter(self, table: pa.Table, piece: Piece) -> TableCells:
         def place(index: int) -> str:
@@ -131,6 +119,10 @@ class PointFile:
             strict=self.options.on_invalid == "fail",
             invalid=np.zeros(len(kept), bool),
         )
+
+
+def _count(flags: Bools) -> int:
+    return int(np.count_nonzero(flags))
 
 
 def _with_partition(schema: pa.Schema, partition: Iterable[str]) -> pa.Schema:

@@ -37,7 +37,7 @@ def read_chunks(path: str, encoding: str | None, live: bool = False) -> Iterator
         "".encode(encoding)
         yield from (text.encode() for text in codecs.iterdecode(chunks, encoding))
     except LookupError as error:
-        raise MlpmdsError(f"`encoding` {encoding} is not known; try cp1252 or latin-1") from error
+        raise MlpmdsError(f"`encoding={encoding}` is not known; try cp1252 or latin-1") from error
     except UnicodeError as error:
         raise wrong_encoding(input_name(path), encoding) from error
 
