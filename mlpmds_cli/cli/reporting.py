@@ -50,16 +50,21 @@ def reported(command: Callable[..., Outcome]) -> Callable[..., None]:
         outputs = (each.name for each in ctx.command.params if _OUTPUT_FLAGS & {*each.opts})
         data_on_stdout = any(ctx.params[str(name)] in ("-", "/dev/stdout") for name in outputs)
         if as_json:
-            say(
-                json.dumps(results.as_json(outcome.summary), indent=2).split("\n"),
-                err=data_on_stdout,
-            )
+            say(_json_lines(outcome.summary), err=data_on_stdout)
         elif outcome.text and not quiet:
             say(as_flags(outcome.text).split("\n"), err=data_on_stdout)
         if failure := outcome.failure:
             fail([failure] if isinstance(failure, str) else failure)
 
     return wrapper
+
+
+def _json_lines(summary: object) -> list[str]:
+    """Only messages get their flags: any other text may be the user's own."""
+    found = results.as_json(summary)
+    for key in {"failures", "warnings"} & {*found}:
+        found[key] = list(map(as_flags, found[key]))
+    return json.dumps(found, indent=2).split("\n")
 
 
 def as_flags(message: str) -> str:

@@ -152,6 +152,7 @@ def test_a_gate_fails_until_its_cause_is_gone(project):
     gate = "in", "--max-outside", 0.05
     verdict = project(*gate, code=1)["failures"]
     assert "1 (100.00%) of the points in maps/far.parquet" in verdict[0]
+    assert "over --max-outside 0.05;" in verdict[0]
     assert project(*gate, code=1)["failures"] == verdict
     write("in/near.csv", *range(100))
     assert project(*gate, code=1)["failures"] == verdict
