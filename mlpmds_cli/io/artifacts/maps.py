@@ -28,7 +28,6 @@ from mlpmds_cli.io.points.axes import is_header
 from mlpmds_cli.io.points.names import find_column, geographic_pairs, list_names, match_column
 from mlpmds_cli.io.points.source import PointBatch, PointSource, RowCounts, open_files
 from mlpmds_cli.settings import ReadOptions
-from mlpmds_cli.threads import ordered_map
 
 _CLOUD_COLUMNS = ("point", "x", "y", "z")
 # Some tools write a huge number for a point that they cannot place.
@@ -201,8 +200,7 @@ def _gather(
 ) -> MapTable:
     """All rows. Where their number is known beforehand, no row is ever held twice."""
     schema = pa.schema(map(source.schema.field, carry))
-    loaders = (loader for part in source.parts() for loader in part.loaders(schema))
-    batches: Iterable[PointBatch] = ordered_map(lambda loader: loader(), loaders, jobs)
+    batches: Iterable[PointBatch] = source.batches(schema, jobs)
     room = source.row_count
     if room is None:
         batches = list(batches)

@@ -65,8 +65,8 @@ class ViewMatrices(NamedTuple):
     points: list[Ints]
 
 
-class _Matrix(NamedTuple):
-    view: str
+class _View(NamedTuple):
+    name: str
     labels: list[str] | None
     distances: Floats
 
@@ -77,7 +77,7 @@ def read_views(
     """All the views in these files. Keypoints given beside matrices become matrices too."""
     files = [file.path for file in list_inputs(paths)]
     _check_count(len(files), "files")
-    parts: list[Keypoints | _Matrix] = []
+    parts: list[Keypoints | _View] = []
     for file, name in zip(files, _view_names(files), strict=True):
         if _holds_keypoints(file, encoding, alone=len(files) == 1):
             parts.append(_read_keypoints(file, name, view_dim, encoding))
@@ -85,8 +85,8 @@ def read_views(
         matrices = read_matrices(file, encoding, allow_missing=True)
         for inner, matrix in matrices.items():
             view = name if len(matrices) == 1 else inner if len(files) == 1 else f"{name}:{inner}"
-            parts.append(_Matrix(view, *matrix))
-        _check_size([len(part.distances) for part in parts if isinstance(part, _Matrix)])
+            parts.append(_View(view, *matrix))
+        _check_size([len(part.distances) for part in parts if isinstance(part, _View)])
     keypoints = [part for part in parts if isinstance(part, Keypoints)]
     if len(keypoints) == len(parts):
         return _join_keypoints(keypoints)
@@ -215,8 +215,8 @@ def _without_unseen(keypoints: Keypoints) -> Keypoints:
     )
 
 
-def _as_matrices(part: Keypoints | _Matrix) -> list[_Matrix]:
-    if isinstance(part, _Matrix):
+def _as_matrices(part: Keypoints | _View) -> list[_View]:
+    if isinstance(part, _View):
         return [part]
     _check_size(np.bincount(part.view).tolist())
     matrices = []
@@ -224,13 +224,13 @@ def _as_matrices(part: Keypoints | _Matrix) -> list[_Matrix]:
         own = part.view == number
         labels = [part.point_ids[point] for point in part.point[own]]
         image = part.image[:, own]
-        matrices.append(_Matrix(view, labels, pair_distances(image, image)))
+        matrices.append(_View(view, labels, pair_distances(image, image)))
     return matrices
 
 
-def _join_matrices(parts: list[_Matrix]) -> ViewMatrices:
+def _join_matrices(parts: list[_View]) -> ViewMatrices:
     _check_size([len(part.distances) for part in parts])
-    view_ids = [part.view for part in parts]
+    view_ids = [part.name for part in parts]
     if repeated := [view for view, times in Counter(view_ids).items() if times > 1]:
         raise MlpmdsError(f"two views are called {repeated[0]!r}; rename one")
     if bare := next((part for part in parts if part.labels is None), None):
@@ -238,8 +238,8 @@ def _join_matrices(parts: list[_Matrix]) -> ViewMatrices:
             if other.labels is not None or len(other.distances) != len(bare.distances):
                 has = "has them" if other.labels else f"has {len(other.distances):,}"
                 raise MlpmdsError(
-                    f"view {bare.view!r} has {len(bare.distances):,} points without labels and "
-                    f"view {other.view!r} {has}; label the points of every view"
+                    f"view {bare.name!r} has {len(bare.distances):,} points without labels and "
+                    f"view {other.name!r} {has}; label the points of every view"
                 )
     point_ids, points = merge_ids([part.labels or numbered(len(part.distances)) for part in parts])
     return ViewMatrices(view_ids, point_ids, [part.distances for part in parts], points)

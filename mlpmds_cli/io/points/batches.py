@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.io.formats.columns import conform
 from mlpmds_cli.io.points.cells import OR_SKIP, TableCells
 from mlpmds_cli.io.points.marks import HUGE
 from mlpmds_cli.units import format_count
@@ -81,14 +82,12 @@ def read_extra(cells: TableCells, column: str) -> Floats:
     return values
 
 
-def join_batches(batches: Sequence[PointBatch]) -> PointBatch:
-    """One or more batches, end to end."""
-    first = batches[0]
-    if len(batches) == 1:
-        return first
-    weights = [batch.weights for batch in batches if batch.weights is not None]
+def join_batches(batches: Sequence[PointBatch], carry: pa.Schema | None) -> PointBatch:
+    """One or more batches end to end, with the carried columns in exactly these types."""
+    first, weights = batches[0], [batch.weights for batch in batches if batch.weights is not None]
+    tables = (conform(batch.table, carry, exactly=True) for batch in batches)
     return PointBatch(
-        None if first.table is None else pa.concat_tables(batch.table for batch in batches),
+        None if carry is None else pa.concat_tables(tables),
         np.concatenate([batch.coordinates for batch in batches], axis=1),
         np.concatenate(weights) if weights else None,
         {name: np.concatenate([batch.extra[name] for batch in batches]) for name in first.extra},

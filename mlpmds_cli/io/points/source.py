@@ -4,6 +4,7 @@ import functools
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -31,8 +32,6 @@ from mlpmds_cli.io.points.filters import Condition, parse_condition
 from mlpmds_cli.io.points.names import find_column
 from mlpmds_cli.settings import ReadOptions
 from mlpmds_cli.threads import ordered_map
-
-__all__ = ["Part", "PointBatch", "PointSource", "RowCounts", "open_points"]
 
 logger = logging.getLogger(__name__)
 
@@ -138,20 +137,21 @@ def _carried(table: pa.Table, parsed: dict[str, Floats], carry: pa.Schema) -> pa
     return conform(table, carry)
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """As much of a file as one worker reads by itself."""
 
     file: PointFile
     span: range
 
-    def loaders(self, carry: pa.Schema | None = None) -> Iterator[Loader]:
-        """A function for each batch, which any thread may call.
 
-        Batches hold the columns of `carry`, though texts may be left in a dictionary.
-        """
-        for piece in self.file.reader.pieces(self.file.columns_to_read(carry), self.span):
-            yield functools.partial(self.file.batch, piece, carry)
+def loaders_of(parts: Iterable[Part], carry: pa.Schema | None = None) -> Iterator[Loader]:
+    """A function for each batch, which any thread may call.
+
+    Batches hold the columns of `carry`, though texts may be left in a dictionary.
+    """
+    for file, span in parts:
+        for piece in file.reader.pieces(file.columns_to_read(carry), span):
+            yield functools.partial(file.batch, piece, carry)
 
 
 @dataclass(frozen=True)
@@ -215,20 +215,15 @@ class PointSource:
             raise MlpmdsError("workers cannot read a pipe; with `scheduler`, give files")
         return replace(self, files=tuple(file.anywhere() for file in self.files)).parts()
 
+    def batches(self, carry: pa.Schema | None, jobs: int | None = None) -> Iterator[PointBatch]:
+        """Each batch in turn, loaded on threads."""
+        return ordered_map(lambda load: load(), loaders_of(self.parts(), carry), jobs)
+
     def read(self, carry: bool = True) -> PointBatch:
         """Every row at once."""
-        schema = self.schema if carry else None
-        loaders = (loader for part in self.parts() for loader in part.loaders(schema))
-        batches = list(ordered_map(lambda loader: loader(), loaders, None))
-        if not batches:
-            nothing = concatenate([], self.files[0].reader.schema)
-            batches = [self.files[0].batch(Piece(lambda: nothing, str), schema)]
-        return join_batches([self._decoded(batch) for batch in batches])
-
-    def _decoded(self, batch: PointBatch) -> PointBatch:
-        if batch.table is None:
-            return batch
-        return replace(batch, table=conform(batch.table, self.schema, exactly=True))
+        schema, first = self.schema if carry else None, self.files[0]
+        nothing = Piece.of(concatenate([], first.reader.schema), 0)
+        return join_batches(list(self.batches(schema)) or [first.batch(nothing, schema)], schema)
 
 
 def open_points(

@@ -65,8 +65,8 @@ def _is_map_of(job: Job, file: InputFile, path: str) -> bool:
 
 
 def _tables(source: PointSource, schema: pa.Schema) -> Iterator[pa.Table]:
-    for loader in (loader for part in source.parts() for loader in part.loaders(schema)):
-        if table := loader().table:
+    for batch in source.batches(schema, jobs=1):
+        if table := batch.table:
             yield conform(table, schema, exactly=True)
 
 

@@ -12,7 +12,7 @@ from mlpmds_cli.io.files.streams import PathLike, scratch_folder
 from mlpmds_cli.io.formats.flat import ChangedCells
 from mlpmds_cli.io.formats.registry import PARQUET, Format
 from mlpmds_cli.io.formats.writers import Writer, open_writer
-from mlpmds_cli.io.points.source import Loader, Part, PointSource, RowCounts
+from mlpmds_cli.io.points.source import Loader, Part, PointSource, RowCounts, loaders_of
 from mlpmds_cli.settings import Workers
 from mlpmds_cli.stages.project.additions import Addition
 from mlpmds_cli.stages.runtime.progress import progress
@@ -62,9 +62,8 @@ class Rewrite:
             table = pa.Table.from_arrays([*batch.table.columns, *columns], schema=schema)
             return writer.encode(table), Totals(batch.counts, placed, outside)
 
-        loaders = (loader for part in parts for loader in part.loaders(carry))
         spans = [(part.file.reader, part.span) for part in parts]
-        return writer.extend(ordered_map(extend, loaders, jobs), spans, jobs)
+        return writer.extend(ordered_map(extend, loaders_of(parts, carry), jobs), spans, jobs)
 
     def write_part(self, task: tuple[Part, str]) -> Totals:
         """Write one part to a file of its own, for `append_part`."""

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from mlpmds_cli.io.points.source import Loader, Part, PointBatch, PointSource
+from mlpmds_cli.io.points.source import Loader, Part, PointBatch, PointSource, loaders_of
 from mlpmds_cli.settings import Workers
 from mlpmds_cli.stages.runtime.progress import progress
 from mlpmds_cli.threads import ordered_map
@@ -38,7 +38,7 @@ def _scan_parts(
         batch = loader()
         return batch.counts.rows_read, function(batch)
 
-    return ordered_map(apply, (loader for part in parts for loader in part.loaders()), jobs)
+    return ordered_map(apply, loaders_of(parts), jobs)
 
 
 def _scan_part(function: Callable[[PointBatch], Result], part: Part) -> list[tuple[int, Result]]:
