@@ -71,7 +71,7 @@ def _against_peer(count: int, seen_by: int, repeats: int) -> Iterator[Row]:
     ours, theirs = measure(command, peer("mpse_dense", THEIRS, views), repeats=repeats)
     yield faster(job, PEER, ours, theirs, at_least=2)
     yield _stress_row(job, ours, theirs)
-    own, other = (compare_clouds(cloud, truth)["mean_distance"] for cloud in (OURS, THEIRS))
+    own, other = (compare_clouds(cloud, truth).mean_distance for cloud in (OURS, THEIRS))
     yield Row(job, PEER, f"mean error {own:.4f}, {other:.4f}", "at most 1.02x", own <= 1.02 * other)
 
 
@@ -109,13 +109,13 @@ def _hard_cases() -> Iterator[Row]:
     truth, views = _case(512, seen_by=4, wrong=0.1)
     once(mlpmds("mpse", views, "-o", OURS))
     score = compare_clouds(OURS, truth)
-    median, mean = score["median_distance"], score["mean_distance"]
+    median, mean = score.median_distance, score.mean_distance
     measured, met = f"median error {median:.4f}, mean {mean:.4f}", median <= 0.008 and mean <= 0.02
     yield Row("`mpse`, 10% wrong matches", "the truth", measured, "at most 0.008 and 0.02", met)
 
     truth, views = _case(512, seen_by=4, zoom=0.2)
     once(mlpmds("mpse", views, "-o", OURS, "--fit-scales"))
-    mean = compare_clouds(OURS, truth, "similarity")["mean_distance"]
+    mean = compare_clouds(OURS, truth, "similarity").mean_distance
     job, against = "`mpse --fit-scales`, zoom of up to 20%", "the truth, at its best scale"
     yield Row(job, against, f"mean error {mean:.4f}", "at most 0.007", mean <= 0.007)
 
@@ -125,7 +125,7 @@ def _large() -> Iterator[Row]:
     job = "`mpse`, 100,000 points, each in all of 10 views"
     run = once(mlpmds("mpse", views, "-o", OURS, "--json"))
     share = json.loads(run.stdout)["share_of_pairs_fitted"]
-    mean = compare_clouds(OURS, truth)["mean_distance"]
+    mean = compare_clouds(OURS, truth).mean_distance
     yield memory(job, run, 1000)
     measured = f"mean error {mean:.4f} in {run.seconds:.1f} s, on {share:.2%} of the pairs"
     yield Row(job, "the truth", measured)

@@ -1,7 +1,5 @@
 """`mlpmds eval`."""
 
-from typing import Any
-
 import click
 
 from mlpmds_cli.cli import options
@@ -46,7 +44,12 @@ def command(
     model_path: str | None,
     max_rmse: float | None,
     read: ReadOptions,
-    **settings: Any,
+    columns: tuple[str, ...],
+    pairs: int | None,
+    unweighted: bool,
+    alignment: str | None,
+    seed: int,
+    jobs: int | None,
 ) -> Outcome:
     """Measure how true a map's distances are.
 
@@ -57,19 +60,8 @@ def command(
       mlpmds eval map.parquet --model model.npz -o report.html
       mlpmds eval utm.csv --x-column easting --y-column northing --max-rmse 250
     """
-    from mlpmds_cli.stages.evaluate.stage import EvalSettings, evaluate
+    from mlpmds_cli.stages.evaluate.stage import EvalSettings, evaluate, failed_gate
 
-    summary, text = evaluate(path, read, EvalSettings(**settings), reference, model_path, output)
-    return Outcome(summary, text, None if max_rmse is None else _alert(summary, max_rmse))
-
-
-def _alert(summary: dict[str, Any], limit: float) -> str | None:
-    if "rmse_all_rows_m" not in summary:
-        return "--max-rmse needs a map with coordinates to take true distances from"
-    if unplaced := summary["not_scored"]["without_a_position"]:
-        return f"--max-rmse cannot be met: {unplaced:,} of the rows have no position on the map"
-    for key, rows in ("rmse_m", ""), ("rmse_all_rows_m", " with the rows outside the domain"):
-        if not summary[key] <= limit:
-            error = f"{summary[key]:,.7g} {summary['unit']}".strip()
-            return f"the RMS distance error{rows} is {error}, over --max-rmse {limit:g}"
-    return None
+    settings = EvalSettings(columns, pairs, unweighted, alignment, seed, jobs)
+    summary, text = evaluate(path, read, settings, reference, model_path, output)
+    return Outcome(summary, text, None if max_rmse is None else failed_gate(summary, max_rmse))

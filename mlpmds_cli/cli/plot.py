@@ -1,7 +1,5 @@
 """`mlpmds plot`."""
 
-from typing import Any
-
 import click
 
 from mlpmds_cli.cli import options
@@ -30,7 +28,16 @@ from mlpmds_cli.settings import ReadOptions
 @options.jobs
 @reported
 def command(
-    path: str, output: str, image_format: str | None, read: ReadOptions, **settings: Any
+    path: str,
+    output: str,
+    image_format: str | None,
+    color: str | None,
+    model_path: str | None,
+    distortion: bool,
+    title: str | None,
+    columns: tuple[str, ...],
+    read: ReadOptions,
+    jobs: int | None,
 ) -> Outcome:
     """Draw a map, sample, model, report or cloud.
 
@@ -39,9 +46,10 @@ def command(
       mlpmds plot map.parquet --color continent --model model.npz -o map.png
       mlpmds plot model.npz -o distortion.pdf
     """
-    if settings["distortion"] and (settings["color"] or not settings["model_path"]):
+    if distortion and (color or not model_path):
         raise click.UsageError("--distortion needs --model, and does not go with --color")
     from mlpmds_cli.stages.plot import PlotSettings, plot
 
-    summary = plot(path, output, image_format, read, PlotSettings(**settings))
-    return Outcome(summary, "" if output == "-" else f"Drew the {summary['kind']} in {output}.")
+    settings = PlotSettings(columns, color, model_path, distortion, title, jobs)
+    summary = plot(path, output, image_format, read, settings)
+    return Outcome(summary, "" if output == "-" else f"Drew the {summary.kind} in {output}.")

@@ -19,7 +19,7 @@ _MOST_POINTS = 20_000
 _MOST_NAMED = 30
 
 
-def draw_cloud(table: pa.Table, record: Record | None) -> Figure:
+def draw_cloud(table: pa.Table, record: Record | None, title: str | None) -> Figure:
     """The cloud beside its projections. A point has one colour throughout, by its height."""
     if record is None:
         raise MlpmdsError("this cloud holds no projections to draw; write it as Parquet")
@@ -35,7 +35,8 @@ def draw_cloud(table: pa.Table, record: Record | None) -> Figure:
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_POINTS])
     shown = np.unique(np.linspace(0, len(view_ids) - 1, _MOST_VIEWS).round().astype(int))
     columns = -(-len(shown) // 2)
-    title = f"{format_count(len(table), 'point')} from {len(view_ids)} views"
+    if title is None:
+        title = f"{format_count(len(table), 'point')} from {len(view_ids)} views"
     figure = style.new_figure(5.6 + 2.7 * columns, 6.4, title, _subtitle(record, sure, len(rows)))
     lines = -(-len(shown) // columns)
     grid = figure.add_gridspec(lines, 1 + columns, width_ratios=[2, *[1] * columns])

@@ -12,8 +12,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from mlpmds_cli.arrays import Floats, Ints
-from mlpmds_cli.plots.frame import key_title
 from mlpmds_cli.plots.style import ABSENT, PALETTE, SEQUENTIAL, label
+from mlpmds_cli.plots.viewport import key_title
 
 _PALE = ("#8fbfe6", "#f3c171", "#86d3a9", "#f09a94", "#bfa8e0")
 _COLOURS = (*PALETTE, *_PALE)

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.arrays import Floats
 from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.earth.coordinates import from_normals, normals
 from mlpmds_cli.plots.colours import Colouring, Numbers
-from mlpmds_cli.plots.frame import Frame, map_page
 from mlpmds_cli.plots.graticule import Project, draw_graticule, infer_graticule, trace_graticule
 from mlpmds_cli.plots.points import MOST_DOTS, draw_points
 from mlpmds_cli.plots.style import label
+from mlpmds_cli.plots.viewport import Viewport, map_page
 from mlpmds_cli.units import format_count
 
 _GRATICULE_ROWS = 20_000
@@ -35,26 +35,26 @@ class MapRows:
 def draw_map(rows: MapRows, title: str, project: Project | None = None) -> Figure:
     """The rows with a key; on the Earth, with a scale bar and a graticule, exact by `project`."""
     positions, notes = _plane(rows.positions)
-    frame, count = Frame.around(positions), positions.shape[1]
+    viewport, count = Viewport.around(positions), positions.shape[1]
     if count > MOST_DOTS and (rows.colouring is None or rows.colouring.shows_density):
         notes.append("darker where denser")
-    if beyond := count - np.count_nonzero(frame.holds(positions)):
+    if beyond := count - np.count_nonzero(viewport.holds(positions)):
         notes.append(f"{beyond:,} far away, outside the frame")
     lines, some = [], None
     if rows.places is not None and len(rows.positions) == 2:
-        places, some = _some_rows(rows.places, positions, frame)
+        places, some = _some_rows(rows.places, positions, viewport)
         if project:
-            lines = trace_graticule(project, places, frame)
-        elif len(places[0]) and (lines := infer_graticule(places, some, frame)):
+            lines = trace_graticule(project, places, viewport)
+        elif len(places[0]) and (lines := infer_graticule(places, some, viewport)):
             notes.append("graticule inferred from the rows")
     subtitle = "; ".join([format_count(count, "point"), *notes])
     figure, axes, strip = map_page(
-        frame, title, subtitle, key=rows.colouring is not None, ticks=rows.places is None
+        viewport, title, subtitle, key=rows.colouring is not None, ticks=rows.places is None
     )
     if len(rows.positions) == 1:
         axes.set_yticks([])
-    draw_graticule(axes, lines, frame, some)
-    draw_points(axes, frame, positions, rows.colouring)
+    draw_graticule(axes, lines, viewport, some)
+    draw_points(axes, viewport, positions, rows.colouring)
     if rows.colouring is not None:
         rows.colouring.draw_key(strip)
     for name, position in zip(rows.names or [], positions.T, strict=False):
@@ -77,17 +77,19 @@ def draw_sample(
     else:
         chart = Azimuthal(*from_normals(normals(coordinates) @ weights))
         positions = chart.forward(coordinates)
-    frame, colouring = Frame.around(positions), colouring or Numbers("weight", weights)
+    viewport, colouring = Viewport.around(positions), colouring or Numbers("weight", weights)
     subtitle = (
         f"{format_count(len(weights), 'point')} with a total weight of {weights.sum():,.10g}; "
         "a dot grows with its weight"
     )
-    figure, axes, strip = map_page(frame, title, subtitle, key=True, ticks=bool(features))
+    figure, axes, strip = map_page(viewport, title, subtitle, key=True, ticks=bool(features))
     if features:
         axes.set(**dict(zip(("xlabel", "ylabel"), map(label, features), strict=False)))
     else:
-        lines = trace_graticule(_everywhere(chart), coordinates[:2], frame)
-        draw_graticule(axes, lines, frame, positions)
+        lines = trace_graticule(
+            lambda at: (chart.forward(at), np.ones(at.shape[1], bool)), coordinates[:2], viewport
+        )
+        draw_graticule(axes, lines, viewport, positions)
     _draw_weighted(axes, positions, weights, colouring)
     colouring.draw_key(strip)
     return figure
@@ -108,13 +110,6 @@ def _draw_weighted(axes: Any, positions: Floats, weights: Floats, colouring: Col
     )
 
 
-def _everywhere(chart: Azimuthal) -> Project:
-    def project(coordinates: Floats) -> tuple[Floats, Bools]:
-        return chart.forward(coordinates), np.ones(coordinates.shape[1], bool)
-
-    return project
-
-
 def _plane(positions: Floats) -> tuple[Floats, list[str]]:
     """Two axes to draw a map of any dimension on, and what the reader must know about them."""
     if len(positions) == 1:
@@ -123,8 +118,8 @@ def _plane(positions: Floats) -> tuple[Floats, list[str]]:
     return positions[:2], ["three dimensions, seen along map_z"] * (len(positions) > 2)
 
 
-def _some_rows(places: Floats, positions: Floats, frame: Frame) -> tuple[Floats, Floats]:
+def _some_rows(places: Floats, positions: Floats, viewport: Viewport) -> tuple[Floats, Floats]:
     step = -(-positions.shape[1] // _GRATICULE_ROWS)
     places, positions = places[:, ::step], positions[:, ::step]
-    usable = frame.holds(positions) & np.isfinite(places).all(axis=0)
+    usable = viewport.holds(positions) & np.isfinite(places).all(axis=0)
     return places[:, usable], positions[:, usable]

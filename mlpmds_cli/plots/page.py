@@ -2,21 +2,21 @@
 
 from base64 import b64encode
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from html import escape
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.model.projection import Model
 from mlpmds_cli.plots.colours import Categories
 from mlpmds_cli.plots.maps import MapRows, draw_map
 from mlpmds_cli.plots.report import draw_report
 from mlpmds_cli.plots.style import render
 from mlpmds_cli.plots.tissot import draw_distortion
-from mlpmds_cli.report.wording import Section, Summary, score_sections
+from mlpmds_cli.quality.rows import ScoredRows
+from mlpmds_cli.quality.score import Report
+from mlpmds_cli.report.wording import Section
 
 _STYLE = """
 body { margin: 0 auto; max-width: 62rem; padding: 1.5rem 1rem 4rem; background: #fff;
@@ -37,26 +37,20 @@ thead th { color: #66727f; border-color: #66727f }
 
 
 def report_page(
-    name: str,
-    summary: Summary,
-    true: Floats,
-    mapped: dict[str, Floats],
-    rows: MapRows,
-    in_domain: Bools,
-    model: Model | None,
+    name: str, sections: list[Section], report: Report, scored: ScoredRows, model: Model | None
 ) -> bytes:
-    """The page of the map called `name`, from what `draw_report` takes and the scored rows."""
-    if not in_domain.all():
-        sides = Categories("model's domain", (~in_domain).view(np.uint8), ["inside", "outside"])
-        rows = replace(rows, colouring=sides)
+    """The page of the map called `name`."""
+    sides = Categories("model's domain", (~scored.in_domain).view(np.uint8), ["inside", "outside"])
+    places = scored.truth.places if report.unit == "m" else None
+    rows = MapRows(scored.positions, places, None if scored.in_domain.all() else sides)
     drawings: dict[str, Callable[[str], Figure]] = {
         "The map": partial(draw_map, rows, project=model.project if model else None),
-        "Errors of distance": partial(draw_report, summary, true, mapped),
+        "Errors of distance": partial(draw_report, report),
     }
     if model is not None:
         drawings["Distortion"] = partial(draw_distortion, model, points=rows.positions)
     pictures = {title: render(partial(draw, title), "png") for title, draw in drawings.items()}
-    return _page(f"mlpmds report: {name}", score_sections(summary), pictures)
+    return _page(f"mlpmds report: {name}", sections, pictures)
 
 
 def _page(title: str, sections: list[Section], pictures: dict[str, bytes]) -> bytes:

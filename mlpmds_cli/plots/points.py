@@ -7,8 +7,8 @@ from matplotlib.colors import to_rgba_array
 
 from mlpmds_cli.arrays import Floats, Ints, row_blocks
 from mlpmds_cli.plots.colours import Colouring
-from mlpmds_cli.plots.frame import Frame
 from mlpmds_cli.plots.style import DPI, PALETTE
+from mlpmds_cli.plots.viewport import Viewport
 
 MOST_DOTS = 40_000
 _MOST_VECTOR_DOTS = 3000
@@ -17,7 +17,7 @@ _FAINTEST = 0.7
 
 def draw_points(
     axes: Any,
-    frame: Frame,
+    viewport: Viewport,
     positions: Floats,
     colouring: Colouring | None = None,
     colour: str = PALETTE[0],
@@ -25,10 +25,10 @@ def draw_points(
     """Draw finite (2, n) positions in one `colour`, or by a colouring."""
     count = positions.shape[1]
     if count > MOST_DOTS:
-        image = _raster(frame, positions, colouring, colour)
+        image = _raster(viewport, positions, colouring, colour)
         axes.imshow(
             image,
-            extent=frame.extent,
+            extent=viewport.extent,
             origin="lower",
             aspect="auto",
             interpolation="none",
@@ -45,10 +45,12 @@ def draw_points(
     )
 
 
-def _raster(frame: Frame, positions: Floats, colouring: Colouring | None, colour: str) -> Ints:
+def _raster(
+    viewport: Viewport, positions: Floats, colouring: Colouring | None, colour: str
+) -> Ints:
     """RGBA bytes in which a pixel is the more solid, and then the darker, the more rows it has."""
-    width, height = np.round(frame.inches * DPI).astype(int)
-    pixels = _pixels(frame, positions, width, height)
+    width, height = np.round(viewport.inches * DPI).astype(int)
+    pixels = _pixels(viewport, positions, width, height)
     counts = np.bincount(pixels, minlength=width * height + 1)
     filled = np.flatnonzero(counts[:-1])
     logs = np.log(counts[filled])
@@ -74,10 +76,10 @@ def _thickened(image: Ints) -> Ints:
     return image
 
 
-def _pixels(frame: Frame, positions: Floats, width: int, height: int) -> Ints:
+def _pixels(viewport: Viewport, positions: Floats, width: int, height: int) -> Ints:
     """Each row's pixel, counted along the image's rows; one past the last if it is outside."""
     pixels = np.empty(positions.shape[1], np.intp)
-    low, per_unit = frame.low[:, None], width / (frame.high[0] - frame.low[0])
+    low, per_unit = viewport.low[:, None], width / (viewport.high[0] - viewport.low[0])
     for block in row_blocks(len(pixels), 2):
         columns, rows = np.floor((positions[:, block] - low) * per_unit)
         inside = (columns >= 0) & (columns < width) & (rows >= 0) & (rows < height)

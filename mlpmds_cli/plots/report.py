@@ -8,38 +8,41 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.plots.style import INK, MUTED, PALETTE, label, new_figure
-from mlpmds_cli.report.wording import Length, Summary, format_share, length_format, methods_of
+from mlpmds_cli.quality.rivals import THIS_MAP, MethodScore
+from mlpmds_cli.quality.score import Report
+from mlpmds_cli.report.wording import LengthFormat, format_share, length_format
 
 # Errors this many times the map's own would flatten it to a line, so they get their own axis.
 _SHARED_AXIS_RATIO = 4
 
 
-def draw_report(summary: Summary, true: Floats, mapped: dict[str, Floats], title: str) -> Figure:
-    """`true` are the distances of some pairs, and `mapped` each method's for the same pairs."""
-    methods, length = methods_of(summary), length_format(summary)
-    subtitle = f"RMS distance error {length(summary['rmse_m'])}; alternatives have their best scale"
-    figure = new_figure(11, 7.6, title, subtitle)
+def draw_report(report: Report, title: str) -> Figure:
+    """Two panels of the map's errors, over a row of each method's."""
+    methods, true, mapped = report.methods, report.true, report.mapped
+    length = length_format(report.unit)
+    error = length(methods[THIS_MAP].errors.rmse_m)
+    figure = new_figure(
+        11, 7.6, title, f"RMS distance error {error}; alternatives have their best scale"
+    )
     upper = figure.add_gridspec(2, 1, height_ratios=(1.75, 1))
     halves = upper[0].subgridspec(1, 2, width_ratios=(1, 1.5))
     shepard, by_distance = figure.add_subplot(halves[0]), figure.add_subplot(halves[1])
     lower = upper[1].subgridspec(1, max(len(methods), 3))
-    _draw_shepard(shepard, true, mapped[methods[0]["name"]], length)
+    _draw_shepard(shepard, true, mapped[THIS_MAP], length)
     _draw_bands(by_distance, methods, length)
     reaches = {name: np.quantile(np.abs(each - true), 0.998) for name, each in mapped.items()}
-    ours = reaches[methods[0]["name"]]
+    ours = reaches[THIS_MAP]
     shared = max(reach for reach in reaches.values() if reach <= _SHARED_AXIS_RATIO * ours)
-    for index, method in enumerate(methods):
-        axes, name = figure.add_subplot(lower[index]), method["name"]
-        axes.set_title(
-            f"{label(name)}\nRMS {length(method['rmse_m'])}", color=PALETTE[index], size=9
-        )
+    for index, (name, method) in enumerate(methods.items()):
+        axes, error = figure.add_subplot(lower[index]), length(method.errors.rmse_m)
+        axes.set_title(f"{label(name)}\nRMS {error}", color=PALETTE[index], size=9)
         _draw_errors(axes, true, mapped[name], max(shared, reaches[name]), PALETTE[index], length)
         if index == 0:
             axes.set_ylabel("map distance less true distance")
     return figure
 
 
-def _draw_shepard(axes: Any, true: Floats, mapped: Floats, length: Length) -> None:
+def _draw_shepard(axes: Any, true: Floats, mapped: Floats, length: LengthFormat) -> None:
     _dots(axes, true, mapped, PALETTE[0])
     axes.axline((0, 0), slope=1, color=INK, linewidth=0.6)
     axes.set(title="Shepard diagram", xlabel="true distance", ylabel="distance on this map")
@@ -48,7 +51,7 @@ def _draw_shepard(axes: Any, true: Floats, mapped: Floats, length: Length) -> No
 
 
 def _draw_errors(
-    axes: Any, true: Floats, mapped: Floats, reach: float, colour: str, length: Length
+    axes: Any, true: Floats, mapped: Floats, reach: float, colour: str, length: LengthFormat
 ) -> None:
     _dots(axes, true, mapped - true, colour)
     axes.axhline(0, color=INK, linewidth=0.6)
@@ -58,16 +61,16 @@ def _draw_errors(
     _length_ticks(axes, length, 2)
 
 
-def _draw_bands(axes: Any, methods: list[Summary], length: Length) -> None:
+def _draw_bands(axes: Any, methods: dict[str, MethodScore], length: LengthFormat) -> None:
     axes.set(xscale="log", yscale="log", title="Error by distance")
     axes.set(xlabel="true distance", ylabel="mean relative error")
-    for index, method in enumerate(methods):
+    for index, (name, method) in enumerate(methods.items()):
         style = {"color": PALETTE[index], "zorder": 3 if index else 4}
-        bands = [(band["rms_distance_m"], band["mean_relative_error"]) for band in method["bands"]]
-        line = {"linewidth": 1.2 if index else 2.4, "markersize": 3, "label": label(method["name"])}
+        bands = [(band.rms_distance_m, band.mean_relative_error) for band in method.bands]
+        line = {"linewidth": 1.2 if index else 2.4, "markersize": 3, "label": label(name)}
         axes.plot(*_positive(bands), "o-", **line, **style)
-        near = method["neighbours"]
-        spot = _positive([(near["median_distance_m"], near["mean_relative_error"])])
+        near = method.neighbours
+        spot = _positive([(near.median_distance_m, near.errors.mean_relative_error)])
         axes.plot(*spot, "D", markersize=5, markerfacecolor="white", **style)
     axes.plot([], [], "D", ms=5, mfc="white", color=MUTED, label="nearest neighbours")
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), handlelength=1.4)
@@ -92,7 +95,7 @@ def _dots(axes: Any, x: Floats, y: Floats, colour: str) -> None:
     axes.scatter(x, y, s=size, color=colour, alpha=alpha, linewidths=0, rasterized=not few)
 
 
-def _length_ticks(axes: Any, length: Length, across: int) -> None:
+def _length_ticks(axes: Any, length: LengthFormat, across: int) -> None:
     for axis, count in (axes.xaxis, across), (axes.yaxis, 5):
         axis.set_major_locator(MaxNLocator(count, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(lambda value, _: length(value) if value else "0")

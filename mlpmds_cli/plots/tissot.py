@@ -11,10 +11,10 @@ from matplotlib.ticker import NullLocator
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.model.distortion import jacobian, tissot
 from mlpmds_cli.model.projection import Model
-from mlpmds_cli.plots.frame import Frame, key_title, map_page, round_down
 from mlpmds_cli.plots.graticule import draw_graticule, trace_graticule
 from mlpmds_cli.plots.points import draw_points
 from mlpmds_cli.plots.style import INK, PALETTE
+from mlpmds_cli.plots.viewport import Viewport, key_title, map_page, round_down
 from mlpmds_cli.report.wording import format_share
 
 _MESH_NODES = 360
@@ -31,17 +31,17 @@ def draw_distortion(model: Model, title: str, points: Floats | None = None) -> F
     scales = tissot(model, places)
     errors = np.full(inside.shape, np.nan)
     errors[inside] = np.maximum(scales["scale_max"] - 1, 1 - scales["scale_min"])
-    frame = Frame.around(positions[:, inside])
-    outlines, gain = _ellipses(model, _ellipse_centres(coordinates, inside), frame)
+    viewport = Viewport.around(positions[:, inside])
+    outlines, gain = _ellipses(model, _ellipse_centres(coordinates, inside), viewport)
 
     subtitle = "Each ellipse is the image of a small circle on the ground"
     if gain > 1:
         subtitle += f", with its distortion magnified {gain:,.0f} times"
-    figure, axes, strip = map_page(frame, title, subtitle, key=True)
+    figure, axes, strip = map_page(viewport, title, subtitle, key=True)
     _draw_errors(axes, strip, positions, errors)
-    draw_graticule(axes, trace_graticule(model.project, places, frame), frame)
+    draw_graticule(axes, trace_graticule(model.project, places, viewport), viewport)
     if points is not None:
-        draw_points(axes, frame, points, colour=PALETTE[0])
+        draw_points(axes, viewport, points, colour=PALETTE[0])
     faces = (1, 1, 1, 0.3)
     axes.add_collection(PolyCollection(outlines, fc=faces, ec=INK, lw=0.7, zorder=4), autolim=False)
     return figure
@@ -82,12 +82,12 @@ def _ellipse_centres(coordinates: Floats, inside: Any) -> Floats:
     return centres if centres.size else coordinates[:, inside][:, :1]
 
 
-def _ellipses(model: Model, centres: Floats, frame: Frame) -> tuple[Any, float]:
+def _ellipses(model: Model, centres: Floats, viewport: Viewport) -> tuple[Any, float]:
     """Outlines, (n, corners, 2), and how many times their distortion is magnified."""
     axes, scales, _ = np.linalg.svd(jacobian(model, centres).transpose(2, 0, 1))
     strain = np.quantile(np.abs(scales - 1).max(axis=1), 0.85)
     gain = max(round_down(_VISIBLE_STRAIN / max(strain, 1e-7)), 1)
-    radii = (scales**gain).clip(0.05, 3) * frame.width / _ELLIPSES_ACROSS / 5
+    radii = (scales**gain).clip(0.05, 3) * viewport.width / _ELLIPSES_ACROSS / 5
     angles = np.linspace(0, 2 * np.pi, 48)
     outlines = (axes * radii[:, None]) @ np.array([np.cos(angles), np.sin(angles)])
     return outlines.transpose(0, 2, 1) + model.project(centres)[0].T[:, None], gain

@@ -1,13 +1,36 @@
 """How far one point cloud is from another. Clouds are (d, n)."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.procrustes import fit_rigid
+from mlpmds_cli.results import optional
 
 ALIGNMENTS = ("rigid", "similarity", "affine")
 _MOST_CANDIDATES = 4096
+
+
+@dataclass(frozen=True)
+class CloudComparison:
+    """A cloud after its best alignment with a reference, in the reference's unit."""
+
+    alignment: str
+    points: int
+    unmatched_in_cloud: int
+    unmatched_in_reference: int
+    mean_distance: float
+    median_distance: float
+    max_distance: float
+    chamfer_distance: float
+    diameter: float
+    mean_distance_over_diameter: float | None
+    mirrored: bool
+    transform: Floats
+    determined: int | None = optional()
+    mean_distance_of_determined: float | None = optional()
 
 
 def align(cloud: Floats, reference: Floats, alignment: str = "rigid") -> Floats:

@@ -1,12 +1,12 @@
 """Figures of merit for the map distances of weighted pairs. Keys ending in `_m` are lengths."""
 
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats
-from mlpmds_cli.quality.pairs import Pairs
+from mlpmds_cli.arrays import Floats, sum_by
+from mlpmds_cli.quality.pairs import PairSample
 
 PERCENTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
 _NORMAL_95 = 1.959964
@@ -14,12 +14,39 @@ _BANDS = 7
 _FEWEST_IN_BAND = 10
 
 
+class Errors(NamedTuple):
+    """Of map distances d against true ones t, with weighted means.
+
+    The RMS error is that of d - t, and the normalised stress that over the RMS of t. The log error
+    is ln(d / t) and the relative error |d / t - 1|; a pair at one place has neither.
+    """
+
+    rmse_m: float
+    normalized_stress: float
+    rms_log_error: float
+    relative_error: dict[str, float]
+    mean_relative_error: float
+    pairs: int
+
+
+class Band(NamedTuple):
+    """A range of true distances, how many of the data's pairs are in it, and their errors."""
+
+    from_m: float
+    to_m: float
+    pairs: int
+    rms_distance_m: float
+    rmse_m: float
+    normalized_stress: float
+    mean_relative_error: float
+
+
 def rms(values: Floats, weights: Floats) -> float:
     """Weighted root mean square; NaN of nothing."""
     return float(np.sqrt(_ratio(weights @ (values * values), weights.sum())))
 
 
-def rmse_interval(pairs: Pairs, mapped: Floats) -> list[float]:
+def rmse_interval(pairs: PairSample, mapped: Floats) -> list[float]:
     """The 95% confidence interval of the RMS error over all the pairs that these stand for."""
     errors = mapped - pairs.true
     rmse = rms(errors, pairs.weights)
@@ -31,8 +58,8 @@ def rmse_interval(pairs: Pairs, mapped: Floats) -> list[float]:
     return [rmse / factor, rmse * factor]
 
 
-def best_scale(pairs: Pairs, mapped: Floats) -> float:
-    """The factor on map distances that leaves the least RMS error."""
+def best_scale(pairs: PairSample, mapped: Floats) -> float:
+    """The factor on map distances that leaves the least RMS error: sum(w d t) / sum(w d²)."""
     weighted = pairs.weights * mapped
     return _ratio(weighted @ pairs.true, weighted @ mapped, default=1.0)
 
@@ -47,12 +74,8 @@ def percentiles(
     return dict(zip(levels, found.tolist(), strict=True))
 
 
-def error_figures(pairs: Pairs, mapped: Floats, free_scale: bool = False) -> dict[str, Any]:
-    """RMS error, normalised stress, relative errors and RMS log error.
-
-    Pairs at one place have no relative error. With `free_scale` the log error is taken at the
-    scale that is best for it.
-    """
+def measure_errors(pairs: PairSample, mapped: Floats, free_scale: bool = False) -> Errors:
+    """With `free_scale` the log error is taken at the scale that is best for it."""
     rmse = rms(mapped - pairs.true, pairs.weights)
     apart = pairs.true > 0
     ratios, weights = mapped[apart] / pairs.true[apart], pairs.weights[apart]
@@ -61,50 +84,44 @@ def error_figures(pairs: Pairs, mapped: Floats, free_scale: bool = False) -> dic
         logs = np.log(ratios)
         if free_scale:
             logs -= _ratio(weights @ logs, weights.sum())
-    return {
-        "rmse_m": rmse,
-        "normalized_stress": _ratio(rmse, rms(pairs.true, pairs.weights)),
-        "rms_log_error": rms(logs, weights),
-        "relative_error": percentiles(relative, weights),
-        "mean_relative_error": _ratio(weights @ relative, weights.sum()),
-        "pairs": len(mapped),
-    }
+    stress = _ratio(rmse, rms(pairs.true, pairs.weights))
+    levels, mean = percentiles(relative, weights), _ratio(weights @ relative, weights.sum())
+    return Errors(rmse, stress, rms(logs, weights), levels, mean, len(mapped))
 
 
 class Bands:
     """Pairs grouped by true distance, at round numbers; the first band starts at zero."""
 
-    def __init__(self, pairs: Pairs) -> None:
+    def __init__(self, pairs: PairSample) -> None:
         self.pairs = pairs
         self.edges = _edges(pairs.true)
         self.band = np.searchsorted(self.edges, pairs.true, side="right") - 1
-        self.counts = np.bincount(self.band, pairs.counts, len(self.edges) - 1)
+        self.counts = sum_by(self.band, pairs.counts, len(self.edges) - 1)
         self.weights = self._totals(1.0)
         self.squares = self._totals(pairs.true**2)
         self.apart = self._totals(pairs.true > 0)
 
-    def figures(self, mapped: Floats) -> list[dict[str, Any]]:
-        """For each band that holds a pair, its bounds, the data's pairs in it, and its errors."""
+    def figures(self, mapped: Floats) -> list[Band]:
+        """Each band that holds a pair, with the errors of these map distances."""
         true = self.pairs.true
         errors = self._totals((mapped - true) ** 2)
         relative = self._totals(np.abs(mapped - true) / np.where(true > 0, true, np.inf))
         return [
-            {
-                "from_m": start,
-                "to_m": end,
-                "pairs": max(round(self.counts[band]), 1),
-                "rms_distance_m": _ratio(self.squares[band], self.weights[band]) ** 0.5,
-                "rmse_m": _ratio(errors[band], self.weights[band]) ** 0.5,
-                "normalized_stress": _ratio(errors[band], self.squares[band]) ** 0.5,
-                "mean_relative_error": _ratio(relative[band], self.apart[band]),
-            }
+            Band(
+                from_m=start,
+                to_m=end,
+                pairs=max(round(self.counts[band]), 1),
+                rms_distance_m=_ratio(self.squares[band], self.weights[band]) ** 0.5,
+                rmse_m=_ratio(errors[band], self.weights[band]) ** 0.5,
+                normalized_stress=_ratio(errors[band], self.squares[band]) ** 0.5,
+                mean_relative_error=_ratio(relative[band], self.apart[band]),
+            )
             for band, (start, end) in enumerate(itertools.pairwise(self.edges.tolist()))
             if self.counts[band]
         ]
 
     def _totals(self, values: Any) -> Floats:
-        totals: Any = np.bincount(self.band, self.pairs.weights * values, len(self.edges) - 1)
-        return totals
+        return sum_by(self.band, self.pairs.weights * values, len(self.edges) - 1)
 
 
 def _edges(true: Floats) -> Floats:

@@ -10,19 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpmds_cli.arrays import Bools, Floats, Ints, row_blocks
-from mlpmds_cli.quality.lottery import Lottery
-from mlpmds_cli.quality.spaces import Space
+from mlpmds_cli.quality.rows import WeightedRows
+from mlpmds_cli.quality.truth import GroundTruth
 from mlpmds_cli.threads import ordered_map
 
 # Unless a count is given: every pair of up to a thousand rows, or else this many.
 DRAWN_PAIRS = 250_000
 _FEW_PAIRS = 500_000
 _ANCHORS = 8
-# This share of the draws ignores the anchors' verdict, so that no pair can weigh very much.
+# This share of the draws ignores the errors at the anchors, so that no pair can weigh very much.
 _EVEN_SHARE = 0.4
 
 
-class Pairs(NamedTuple):
+class PairSample(NamedTuple):
     """Row numbers, true distances and weights; `complete` when they are not a random sample.
 
     `counts` say how many of the data's pairs each one stands for.
@@ -37,7 +37,7 @@ class Pairs(NamedTuple):
 
 
 def row_errors(
-    space: Space, positions: Floats, rows: Lottery, random: np.random.Generator
+    truth: GroundTruth, positions: Floats, rows: WeightedRows, random: np.random.Generator
 ) -> Floats:
     """For every row, a rough sum of the squared errors of its distances to a few drawn rows.
 
@@ -47,24 +47,24 @@ def row_errors(
     (errors, squares), anchors = np.empty((2, positions.shape[1])), rows.draw(_ANCHORS, random)
 
     def check(block: slice) -> None:
-        gaps = space.roughly(_to_anchors(space.points, anchors, block))
+        gaps = truth.roughly(_to_anchors(truth.points, anchors, block))
         squares[block] = np.einsum("an,an->n", gaps, gaps)
         gaps -= _to_anchors(positions, anchors, block)
         errors[block] = np.einsum("an,an->n", gaps, gaps)
 
-    list(ordered_map(check, row_blocks(len(errors), _ANCHORS), space.jobs))
+    list(ordered_map(check, row_blocks(len(errors), _ANCHORS), truth.jobs))
     squares *= (errors @ rows.weights) / (2 * squares @ rows.weights or 1.0)
     return errors + squares
 
 
 def choose_pairs(
-    space: Space,
-    rows: Lottery,
+    truth: GroundTruth,
+    rows: WeightedRows,
     errors: Floats,
     count: int | None,
     random: np.random.Generator,
     focus: Bools | None = None,
-) -> Pairs:
+) -> PairSample:
     """All pairs of the rows, or `count` that stand for them; `errors` are `row_errors`.
 
     A pair counts as the product of its rows' weights. A `focus` marks some rows that have a
@@ -83,7 +83,7 @@ def choose_pairs(
         ends, counts = _draw_pairs(chances, focus, count or DRAWN_PAIRS, random)
         counts *= total / counts.sum()
     weights = counts * rows.weights[ends].prod(axis=0)
-    return Pairs(ends[0], ends[1], space.distances(*ends), weights, complete, counts)
+    return PairSample(ends[0], ends[1], truth.distances(*ends), weights, complete, counts)
 
 
 def _to_anchors(points: Floats, anchors: Ints, block: slice) -> Floats:
@@ -100,7 +100,7 @@ def _every_pair(focus: Ints, others: Ints) -> Ints:
     return np.hstack([among, [np.repeat(focus, len(others)), np.tile(others, len(focus))]])
 
 
-def _chances(weights: Floats, errors: Floats, groups: tuple[Bools, Bools]) -> Lottery:
+def _chances(weights: Floats, errors: Floats, groups: tuple[Bools, Bools]) -> WeightedRows:
     """The weights, raised for rows that look worse than the rest of their group."""
     chances = errors * weights
     for group in filter(np.any, groups):
@@ -108,15 +108,15 @@ def _chances(weights: Floats, errors: Floats, groups: tuple[Bools, Bools]) -> Lo
         gain = (1 / _EVEN_SHARE - 1) * weights.sum(where=group) / total
         np.multiply(chances, gain, out=chances, where=group)
     chances += weights
-    return Lottery(chances)
+    return WeightedRows(chances)
 
 
 def _draw_pairs(
-    chances: Lottery, focus: Bools, count: int, random: np.random.Generator
+    chances: WeightedRows, focus: Bools, count: int, random: np.random.Generator
 ) -> tuple[Ints, Floats]:
-    """Pairs, (2, count), and for each the inverse of its relative chance of being drawn."""
+    """PairSample, (2, count), and for each the inverse of its relative chance of being drawn."""
     whole = np.count_nonzero(focus) == chances.size
-    starts = chances if whole else Lottery(chances.weights * focus)
+    starts = chances if whole else WeightedRows(chances.weights * focus)
     ends = chances.with_partners(starts.draw(count, random), random)
     own = chances.weights[ends]
     # Either end that is in focus could have come first, and the other from the rows left.

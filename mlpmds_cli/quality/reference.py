@@ -1,16 +1,15 @@
 """How far one map is from another of the same rows: the MLP-MDS paper's RMSE-D and RMSE-DM."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist
 
 from mlpmds_cli.arrays import Floats, row_blocks
 from mlpmds_cli.mds.procrustes import fit_rigid
 from mlpmds_cli.quality.figures import rms, rmse_interval
-from mlpmds_cli.quality.lottery import Lottery
 from mlpmds_cli.quality.pairs import choose_pairs, row_errors
-from mlpmds_cli.quality.spaces import Space
+from mlpmds_cli.quality.rows import WeightedRows
+from mlpmds_cli.quality.truth import EuclideanTruth, pair_distances
 from mlpmds_cli.threads import ordered_map
 
 # Distances on two flat maps are cheap, so every pair is used up to here.
@@ -18,14 +17,21 @@ EXACT_ROWS = 25_000
 _TILE_COLUMNS = 256
 
 
+class MapComparison(NamedTuple):
+    """RMS differences of positions after the best rigid move (D), and of distances (DM)."""
+
+    rows: int
+    rmse_d_m: float
+    rmse_dm_m: float
+    rmse_dm_interval_m: list[float]
+    all_pairs: bool
+    mirrored: bool
+
+
 def compare_maps(
     positions: Floats, reference: Floats, pairs: int | None, seed: int, jobs: int | None = None
-) -> dict[str, Any]:
-    """RMS differences of two (dim, n) maps, every row counting the same.
-
-    `rmse_d_m` is of positions after the best rigid move, a mirror allowed; `rmse_dm_m` is of the
-    distances between different rows, estimated on `pairs` pairs past `EXACT_ROWS` rows.
-    """
+) -> MapComparison:
+    """Two (dim, n) maps, unweighted. Past `EXACT_ROWS` rows, RMSE-DM is estimated on `pairs`."""
     count, dim = positions.shape[1], max(len(positions), len(reference))
     source, target = (_padded(points, dim) for points in (positions, reference))
     linear, offset = fit_rigid(source, target, mirror=True)
@@ -37,19 +43,14 @@ def compare_maps(
         rmse = _exact_rmse(positions, reference, jobs)
         interval = [rmse, rmse]
     else:
-        rmse, interval = _estimated_rmse(positions, Space(reference, jobs), pairs, seed)
-    return {
-        "rows": count,
-        "rmse_d_m": float(np.sqrt(squares / count)),
-        "rmse_dm_m": rmse,
-        "rmse_dm_interval_m": interval,
-        "all_pairs": interval[0] == interval[1],
-        "mirrored": bool(dim > 1 and len(positions) == len(reference) and _mirrors(linear)),
-    }
-
-
-def _mirrors(linear: Floats) -> bool:
-    return bool(np.linalg.det(linear) < 0)
+        truth, rows = EuclideanTruth(reference, jobs), WeightedRows(np.ones(count))
+        random = np.random.default_rng(seed)
+        drawn = choose_pairs(truth, rows, row_errors(truth, positions, rows, random), pairs, random)
+        mapped = pair_distances(positions, drawn.first, drawn.second, jobs)
+        rmse, interval = rms(mapped - drawn.true, drawn.weights), rmse_interval(drawn, mapped)
+    mirrored = bool(dim > 1 and len(positions) == len(reference) and np.linalg.det(linear) < 0)
+    rmse_d = float(np.sqrt(squares / count))
+    return MapComparison(count, rmse_d, rmse, interval, interval[0] == interval[1], mirrored)
 
 
 def _padded(points: Floats, dim: int) -> Floats:
@@ -57,6 +58,8 @@ def _padded(points: Floats, dim: int) -> Floats:
 
 
 def _exact_rmse(positions: Floats, reference: Floats, jobs: int | None) -> float:
+    from scipy.spatial.distance import cdist, pdist
+
     ours, theirs = np.ascontiguousarray(positions.T), np.ascontiguousarray(reference.T)
     tiles = row_blocks(len(ours), _TILE_COLUMNS)
 
@@ -71,15 +74,3 @@ def _exact_rmse(positions: Floats, reference: Floats, jobs: int | None) -> float
 
     total = sum(ordered_map(band_total, range(len(tiles)), jobs))
     return float(np.sqrt(total / (len(ours) * (len(ours) - 1) / 2)))
-
-
-def _estimated_rmse(
-    positions: Floats, reference: Space, count: int | None, seed: int
-) -> tuple[float, list[float]]:
-    random = np.random.default_rng(seed)
-    rows = Lottery(np.ones(positions.shape[1]))
-    pairs = choose_pairs(
-        reference, rows, row_errors(reference, positions, rows, random), count, random
-    )
-    mapped = Space(positions, reference.jobs).distances(pairs.first, pairs.second)
-    return rms(mapped - pairs.true, pairs.weights), rmse_interval(pairs, mapped)

@@ -1,47 +1,78 @@
-"""What a user would pick instead: standard projections of places, or PCA of other numbers."""
+"""A map and its rivals, each scored on the same pairs."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints, row_blocks
-from mlpmds_cli.quality.lottery import Lottery
-from mlpmds_cli.quality.spaces import Earth, Space
+from mlpmds_cli.quality.figures import Band, Bands, Errors, best_scale, measure_errors, percentiles
+from mlpmds_cli.quality.pairs import PairSample
+from mlpmds_cli.quality.rows import ScoredRows
+from mlpmds_cli.quality.truth import Forward, GroundTruth, pair_distances
+from mlpmds_cli.results import inline
 from mlpmds_cli.threads import ordered_map
 
-Projection = Callable[[Floats], Floats]
-
+THIS_MAP = "this map"
 _FITTED_ROWS = 100_000
 
 
-def fit_rivals(
-    space: Space, lottery: Lottery, dim: int, random: np.random.Generator
-) -> dict[str, Projection]:
-    """By name, functions from coordinates to positions, fitted to the weighted rows."""
-    rows, shares = lottery.choose(_FITTED_ROWS, random)
-    coordinates = space.coordinates.take(rows, axis=1)
-    if isinstance(space, Earth):
-        from mlpmds_cli.earth.standard import standard_projections
-
-        return standard_projections(coordinates, shares)
-    covariance = np.atleast_2d(np.cov(coordinates, aweights=shares, bias=True))
-    axes = np.linalg.eigh(covariance)[1][:, -dim:].T
-    return {"PCA": lambda points: axes @ points}
+@dataclass(frozen=True)
+class NeighbourErrors:
+    median_distance_m: float
+    errors: Errors = inline()
 
 
-def rival_distances(
-    space: Space, rivals: dict[str, Projection], first: Ints, second: Ints
+@dataclass(frozen=True, kw_only=True)
+class MethodScore:
+    """The figures of one way to map the rows, after its distances are multiplied by `scale`."""
+
+    errors: Errors = inline()
+    scale: float
+    bands: list[Band]
+    neighbours: NeighbourErrors
+
+
+def score_methods(
+    rows: ScoredRows, pairs: PairSample, neighbours: PairSample, random: np.random.Generator
+) -> tuple[dict[str, MethodScore], dict[str, Floats]]:
+    """Each method's figures and its distances of the pairs. Rivals get their best scale."""
+    truth, ends = rows.truth, np.hstack([pairs[:2], neighbours[:2]])
+    distances = {THIS_MAP: rows.distances(*ends)}
+    if rows.reference is not None:
+        distances["reference"] = pair_distances(rows.reference, ends[0], ends[1], truth.jobs)
+    drawn, weights = rows.main.choose(_FITTED_ROWS, random)
+    rivals = truth.rivals(truth.coordinates.take(drawn, axis=1), weights, len(rows.positions))
+    distances |= _rival_distances(truth, rivals, ends)
+    bands, count = Bands(pairs), len(pairs.true)
+    spacing = percentiles(neighbours.true, neighbours.weights)["p50"]
+
+    def score(name: str) -> MethodScore:
+        scale = best_scale(pairs, distances[name][:count]) if name in rivals else 1.0
+        distances[name] *= scale
+        far, near = np.split(distances[name], [count])
+        return MethodScore(
+            errors=measure_errors(pairs, far, free_scale=name in rivals),
+            scale=scale,
+            bands=bands.figures(far),
+            neighbours=NeighbourErrors(spacing, measure_errors(neighbours, near)),
+        )
+
+    scores = dict(zip(distances, ordered_map(score, distances, truth.jobs), strict=True))
+    return scores, {name: values[:count] for name, values in distances.items()}
+
+
+def _rival_distances(
+    truth: GroundTruth, rivals: dict[str, Forward], ends: Ints
 ) -> dict[str, Floats]:
-    """Each rival's distances between these rows. One that cannot place them all is left out."""
-    used = np.zeros(space.coordinates.shape[1], dtype=bool)
-    used[first] = used[second] = True
-    rows, places = np.flatnonzero(used), np.cumsum(used, dtype=np.int32) - 1
-    first, second = places[first], places[second]
-    coordinates = space.coordinates.take(rows, axis=1)
-    pieces = [coordinates[:, block] for block in row_blocks(len(rows))]
+    """Each rival's distances of (2, m) pairs. One that cannot place them all is left out."""
+    used = np.zeros(truth.coordinates.shape[1], dtype=bool)
+    used[ends] = True
+    first, second = (np.cumsum(used, dtype=np.int32) - 1)[ends]
+    coordinates = truth.coordinates.compress(used, axis=1)
+    pieces = [coordinates[:, block] for block in row_blocks(coordinates.shape[1])]
     distances = {}
     for name, project in rivals.items():
-        positions = np.hstack(list(ordered_map(project, pieces, space.jobs)))
+        positions = np.hstack(list(ordered_map(project, pieces, truth.jobs)))
         if np.isfinite(positions).all():
-            distances[name] = Space(positions, space.jobs).distances(first, second)
+            distances[name] = pair_distances(positions, first, second, truth.jobs)
     return distances

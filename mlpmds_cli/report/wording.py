@@ -1,16 +1,20 @@
-"""A map's score in sentences and tables, for the terminal and the HTML page alike."""
+"""What `eval` found in sentences and tables, for the terminal and the HTML page alike."""
 
 import math
 import textwrap
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mlpmds_cli.io.points.names import list_names
-from mlpmds_cli.quality.score import THIS_MAP
+from mlpmds_cli.quality.cloud import CloudComparison
+from mlpmds_cli.quality.figures import Band, Errors
+from mlpmds_cli.quality.reference import MapComparison
+from mlpmds_cli.quality.rivals import THIS_MAP
+from mlpmds_cli.quality.score import DistortionSummary, Evaluation, OutsideErrors, PairError, Score
+from mlpmds_cli.quality.truth import GroundTruth
 from mlpmds_cli.units import format_count, format_length
 
-Summary = dict[str, Any]
-Length = Callable[[float], str]
+LengthFormat = Callable[[float], str]
 
 # A map whose best scale is further from 1 than this is probably in another unit.
 _ODD_SCALE = 0.25
@@ -35,33 +39,32 @@ def format_share(share: float) -> str:
     return f"{share * 100:,.{decimals}f}".rstrip("0").removesuffix(".") + "%"
 
 
-def length_format(summary: Summary) -> Length:
-    """How to write this score's lengths: metres and their multiples, or bare numbers."""
-    write = format_length if summary["unit"] == "m" else "{:,.4g}".format
+def length_format(unit: str) -> LengthFormat:
+    """How to write lengths in this unit: metres and their multiples, or bare numbers."""
+    write = format_length if unit == "m" else "{:,.4g}".format
     return lambda value: write(value) if math.isfinite(value) else "-"
 
 
-def methods_of(summary: Summary) -> list[Summary]:
-    """The figures of the map and then of each rival, each with its `name`."""
-    return [{**summary, "name": THIS_MAP}, *summary["rivals"]]
-
-
-def score_sections(summary: Summary) -> list[Section]:
-    """All that a summary of `eval` has to say."""
-    length, sections = length_format(summary), []
-    if "rmse_m" in summary:
+def score_sections(summary: Evaluation, truth: GroundTruth | None) -> list[Section]:
+    """All that a summary has to say. A map without a ground truth has only its reference."""
+    length, sections = length_format(summary.unit), []
+    if truth and (score := summary.score):
+        error = _estimate(score.ours.errors.rmse_m, score.rmse_interval_m, length)
+        sentences = _overview(summary, score, truth, length) + _cautions(
+            summary, score, truth, length
+        )
         sections = [
-            _headline(summary, length),
-            _comparison(summary, length),
-            _bands(summary, length),
-            Section("Worst pairs", table=_pair_table(summary["worst_pairs"], summary, length)),
+            Section(f"RMS distance error {error}", sentences),
+            _comparison(score, length),
+            _bands(score, length),
+            Section("Worst pairs", table=_pair_table(score.worst_pairs, truth, length)),
         ]
-    if summary.get("outside"):
-        sections.append(_outside(summary, length))
-    if summary.get("distortion"):
-        sections.append(_distortion(summary["distortion"]))
-    if summary.get("reference"):
-        sections.append(_reference(summary["reference"], length))
+        if score.outside:
+            sections.append(_outside(score.outside, score.outside_rows, truth, length))
+        if score.distortion:
+            sections.append(_distortion(score.distortion))
+    if summary.reference:
+        sections.append(_reference(summary.reference, length))
     return sections
 
 
@@ -85,145 +88,128 @@ def _aligned(table: Sequence[Sequence[str]]) -> list[str]:
     ]
 
 
-def _estimate(value: float, interval: list[float], length: Length) -> str:
+def _estimate(value: float, interval: list[float], length: LengthFormat) -> str:
     low, high = interval
     return length(value) + (f" (95% interval {length(low)} to {length(high)})" * (low < high))
 
 
-def _headline(summary: Summary, length: Length) -> Section:
-    pairs = f"all {format_count(math.comb(summary['scored_rows'], 2), 'pair')}"
-    if not summary["all_pairs"]:
-        pairs = f"{summary['pairs']:,} pairs that are weighed to stand for {pairs}"
-    truth = "WGS84 geodesics" if summary["metres_per_unit"] else "Euclidean distances"
-    truth += f" from {list_names(summary['coordinate_columns'])}"
-    weights = f", weighted by {summary['weight_column']}" if summary["weight_column"] else ""
-    domain = " in the domain" if summary["outside"] else ""
-    sentences = [
-        f"On {pairs} of {summary['scored_rows']:,} rows{domain}, against {truth}{weights}."
-    ]
-    if summary["metres_per_unit"] and not summary["unit"]:
+def _overview(
+    summary: Evaluation, score: Score, truth: GroundTruth, length: LengthFormat
+) -> list[str]:
+    pairs = f"all {format_count(math.comb(score.scored_rows, 2), 'pair')}"
+    if not score.all_pairs:
+        pairs = f"{score.ours.errors.pairs:,} pairs that are weighed to stand for {pairs}"
+    source = f"{truth.name} from {list_names(summary.coordinate_columns)}"
+    weights = f", weighted by {summary.weight_column}" if summary.weight_column else ""
+    domain = " in the domain" if score.outside else ""
+    sentences = [f"On {pairs} of {score.scored_rows:,} rows{domain}, against {source}{weights}."]
+    if truth.metres_per_unit and not truth.unit:
         sentences.append(
             "The map was not made from these places. Lengths are in its own unit, which fits them "
-            f"best as {format_length(summary['metres_per_unit'])}."
+            f"best as {format_length(truth.metres_per_unit)}."
         )
-    near = summary["neighbours"]
-    if near["pairs"]:
+    if (near := score.ours.neighbours).errors.pairs:
         sentences.append(
-            f"Nearest neighbours, typically {length(near['median_distance_m'])} apart, are off by "
-            f"a median {format_share(near['relative_error']['p50'])}."
+            f"Nearest neighbours, typically {length(near.median_distance_m)} apart, are off by "
+            f"a median {format_share(near.errors.relative_error['p50'])}."
         )
-    error = _estimate(summary["rmse_m"], summary["rmse_interval_m"], length)
-    return Section(f"RMS distance error {error}", sentences + _cautions(summary, length))
+    return sentences
 
 
-def _cautions(summary: Summary, length: Length) -> list[str]:
+def _cautions(
+    summary: Evaluation, score: Score, truth: GroundTruth, length: LengthFormat
+) -> list[str]:
     cautions = []
-    if summary["scored"] == "all":
+    if score.scored == "all":
         cautions.append(
-            f"{summary['outside_rows']:,} of the rows are outside the model's domain, which leaves "
+            f"{score.outside_rows:,} of the rows are outside the model's domain, which leaves "
             "no pair inside it, so all rows are scored together."
         )
-    if summary["outside"]:
-        overall = length(summary["rmse_all_rows_m"])
-        rows = format_count(summary["outside_rows"], "row")
+    if score.outside:
+        rows, overall = format_count(score.outside_rows, "row"), length(score.rmse_all_rows_m)
         cautions.append(f"With the {rows} outside the domain, the error is {overall}.")
-    if own := summary["own_metric"]:
-        distances = {"euclidean": "chords through the Earth"}.get(
-            own["name"], "distances on a sphere"
-        )
-        cautions.append(
-            f"It was made for {distances}, and is off those by {length(own['rmse_m'])}."
-        )
+    if truth.made_for and score.own_metric:
+        distances, error = truth.made_for.description, length(score.own_metric.rmse_m)
+        cautions.append(f"It was made for {distances}, and is off those by {error}.")
     # Features, and places on a line, cannot help overlapping.
-    if (pair := summary["overlap"]["worst_pair"]) and summary["unit"] and summary["dim"] > 1:
+    if (pair := score.overlap.worst_pair) and truth.unit == "m" and summary.dim > 1:
         cautions.append(
-            f"The map overlaps itself: {format_share(summary['overlap']['share'])} of rows lie "
+            f"The map overlaps itself: {format_share(score.overlap.share)} of rows lie "
             f"beside a row that is truly far away. Rows {_rows(pair)} are "
-            f"{length(pair['map_m'])} apart on the map and {length(pair['true_m'])} in truth."
+            f"{length(pair.map_m)} apart on the map and {length(pair.true_m)} in truth."
         )
-    if summary["best_scale"] and abs(summary["best_scale"] - 1) > _ODD_SCALE:
+    if score.best_scale and abs(score.best_scale - 1) > _ODD_SCALE:
         cautions.append(
-            f"The map's scale is off: multiplied by {summary['best_scale']:,.6g}, its error is "
-            f"{length(summary['rmse_at_best_scale_m'])}. If it was made from other columns, name "
+            f"The map's scale is off: multiplied by {score.best_scale:,.6g}, its error is "
+            f"{length(score.rmse_at_best_scale_m)}. If it was made from other columns, name "
             "them with `features`, or with `lat_column` and `lon_column`."
         )
-    if left_out := [
-        f"{count:,} {why.replace('at_zero', 'at 0/0')}"
-        for why, count in summary["not_scored"].items()
-        if count
-    ]:
-        cautions.append(f"Rows not scored: {', '.join(left_out).replace('_', ' ')}.")
+    if left_out := [f"{count:,} {why}" for why, count in summary.not_scored.items() if count]:
+        reasons = ", ".join(left_out).replace("at_zero", "at 0/0").replace("_", " ")
+        cautions.append(f"Rows not scored: {reasons}.")
     return cautions
 
 
-def _comparison(summary: Summary, length: Length) -> Section:
+def _comparison(score: Score, length: LengthFormat) -> Section:
     header = ["", "RMS error", "ratio", "stress", "RMS log", "median", "90%", "99%"]
     rows = [
         [
-            method["name"],
-            length(method["rmse_m"]),
-            _ratio(method["rmse_m"], summary["rmse_m"]),
-            _number(method["normalized_stress"]),
-            _number(method["rms_log_error"]),
-            *map(format_share, method["relative_error"].values()),
+            name,
+            length(method.errors.rmse_m),
+            _ratio(method.errors.rmse_m, score.ours.errors.rmse_m),
+            _number(method.errors.normalized_stress),
+            _number(method.errors.rms_log_error),
+            *map(format_share, method.errors.relative_error.values()),
         ]
-        for method in methods_of(summary)
+        for name, method in score.methods.items()
     ]
     note = "Alternatives have their best scale. The last three columns are relative errors."
     return Section("Beside the alternatives, on the same pairs", [note], [header, *rows])
 
 
-def _bands(summary: Summary, length: Length) -> Section:
-    methods = methods_of(summary)
-    names = [
-        method["name"].split()[-1 if "Mercator" in method["name"] else 0] for method in methods
-    ]
-    table = [["true distance", "pairs", "RMS error", THIS_MAP, *names[1:]]]
-    groups = [[method["neighbours"] for method in methods]]
-    groups += map(list, zip(*(method["bands"] for method in methods), strict=True))
-    for ours, *others in groups:
-        name = "nearest neighbours" if "to_m" not in ours else _band_name(ours, length)
-        shares = [format_share(each["mean_relative_error"]) for each in (ours, *others)]
-        count = (
-            ours["pairs"]
-            if summary["all_pairs"] or "to_m" not in ours
-            else float(f"{ours['pairs']:.2g}")
-        )
-        table.append([name, f"{count:,.0f}", length(ours["rmse_m"]), *shares])
+def _bands(score: Score, length: LengthFormat) -> Section:
+    def row(name: str, pairs: float, groups: Sequence[Errors | Band]) -> list[str]:
+        shares = [format_share(each.mean_relative_error) for each in groups]
+        return [name, f"{pairs:,.0f}", length(groups[0].rmse_m), *shares]
+
+    names = [rival.name.split()[-1 if "Mercator" in rival.name else 0] for rival in score.rivals]
+    near = [method.neighbours.errors for method in score.methods.values()]
+    table = [["true distance", "pairs", "RMS error", THIS_MAP, *names]]
+    table.append(row("nearest neighbours", near[0].pairs, near))
+    for bands in zip(*(method.bands for method in score.methods.values()), strict=True):
+        start = f"{length(bands[0].from_m)} to" if bands[0].from_m else "under"
+        pairs = bands[0].pairs if score.all_pairs else float(f"{bands[0].pairs:.2g}")
+        table.append(row(f"{start} {length(bands[0].to_m)}", pairs, bands))
     note = "Percentages are mean relative errors."
-    note += " A band's pairs are an estimate of all that it holds." * (not summary["all_pairs"])
+    note += " A band's pairs are an estimate of all that it holds." * (not score.all_pairs)
     return Section("By distance", [note], table)
 
 
-def _band_name(band: Summary, length: Length) -> str:
-    if band["from_m"] == 0:
-        return f"under {length(band['to_m'])}"
-    return f"{length(band['from_m'])} to {length(band['to_m'])}"
-
-
-def _pair_table(pairs: list[Summary], summary: Summary, length: Length) -> list[list[str]]:
-    places = bool(summary["metres_per_unit"])
+def _pair_table(
+    pairs: list[PairError], truth: GroundTruth, length: LengthFormat
+) -> list[list[str]]:
+    places = truth.places is not None
     table = [["rows", *["from", "to"] * places, "true", "on the map", "error"]]
     for pair in pairs:
-        ends = [f"{end[0]:.4f}, {end[1]:.4f}" for end in pair["coordinates"]] if places else []
-        lengths = [length(pair[key]) for key in ("true_m", "map_m", "error_m")]
-        table.append([_rows(pair), *ends, *lengths])
+        ends = [f"{end[0]:.4f}, {end[1]:.4f}" for end in pair.coordinates] if places else []
+        table.append([_rows(pair), *ends, *map(length, (pair.true_m, pair.map_m, pair.error_m))])
     return table
 
 
-def _outside(summary: Summary, length: Length) -> Section:
-    outside = summary["outside"]
-    error = _estimate(outside["rmse_m"], outside["rmse_interval_m"], length)
+def _outside(
+    outside: OutsideErrors, rows: int, truth: GroundTruth, length: LengthFormat
+) -> Section:
+    error = _estimate(outside.errors.rmse_m, outside.rmse_interval_m, length)
     sentence = (
         f"RMS error {error} and median relative error "
-        f"{format_share(outside['relative_error']['p50'])}, on "
-        f"{format_count(outside['pairs'], 'pair')} of such a row with any row. The worst:"
+        f"{format_share(outside.errors.relative_error['p50'])}, on "
+        f"{format_count(outside.errors.pairs, 'pair')} of such a row with any row. The worst:"
     )
-    title = f"{format_count(summary['outside_rows'], 'row')} outside the domain"
-    return Section(title, [sentence], _pair_table(outside["worst_pairs"][:3], summary, length))
+    title = f"{format_count(rows, 'row')} outside the domain"
+    return Section(title, [sentence], _pair_table(outside.worst_pairs[:3], truth, length))
 
 
-def _distortion(distortion: Summary) -> Section:
+def _distortion(distortion: DistortionSummary) -> Section:
     measures = {
         "scale_max": ("largest scale", "{:.6f}"),
         "scale_min": ("smallest scale", "{:.6f}"),
@@ -232,27 +218,27 @@ def _distortion(distortion: Summary) -> Section:
     }
     table = [["", "least", "5%", "median", "95%", "greatest"]]
     table += [
-        [name, *map(form.format, distortion[key].values())]
+        [name, *map(form.format, distortion.measures[key].values())]
         for key, (name, form) in measures.items()
     ]
-    folded = distortion["folded_rows"]
-    sentence = f"Tissot's measures at {format_count(distortion['rows'], 'row')}"
+    folded = distortion.folded_rows
+    sentence = f"Tissot's measures at {format_count(distortion.rows, 'row')}"
     sentence += f"; the map is folded over at {folded:,}." if folded else "; none is on a fold."
     return Section("Distortion", [sentence], table)
 
 
-def _reference(reference: Summary, length: Length) -> Section:
-    move = "mirror and rigid move" if reference["mirrored"] else "rigid move"
-    between = _estimate(reference["rmse_dm_m"], reference["rmse_dm_interval_m"], length)
+def _reference(reference: MapComparison, length: LengthFormat) -> Section:
+    move = "mirror and rigid move" if reference.mirrored else "rigid move"
+    between = _estimate(reference.rmse_dm_m, reference.rmse_dm_interval_m, length)
     sentences = [
-        f"RMSE-D {length(reference['rmse_d_m'])}: positions, after the best {move}.",
-        f"RMSE-DM {between}: distances, on {'all' if reference['all_pairs'] else 'sampled'} pairs.",
+        f"RMSE-D {length(reference.rmse_d_m)}: positions, after the best {move}.",
+        f"RMSE-DM {between}: distances, on {'all' if reference.all_pairs else 'sampled'} pairs.",
     ]
-    return Section(f"Against the reference, on {reference['rows']:,} rows", sentences)
+    return Section(f"Against the reference, on {reference.rows:,} rows", sentences)
 
 
-def _rows(pair: Summary) -> str:
-    return "{} and {}".format(*pair["rows"])
+def _rows(pair: PairError) -> str:
+    return "{} and {}".format(*pair.rows)
 
 
 def _ratio(theirs: float, ours: float) -> str:
@@ -262,3 +248,27 @@ def _ratio(theirs: float, ours: float) -> str:
 
 def _number(value: float) -> str:
     return f"{value:.4g}" if math.isfinite(value) else "-"
+
+
+def describe_cloud(summary: CloudComparison) -> str:
+    """A cloud's distance from the true one, in a few lines."""
+    share = summary.mean_distance_over_diameter
+    lines = [
+        f"{format_count(summary.points, 'point')} after the best {summary.alignment} "
+        f"alignment{', which mirrors the cloud' * summary.mirrored}:",
+        f"  mean distance     {summary.mean_distance:.4g}"
+        + ("" if share is None else f" ({share:.3g} of the reference's diameter)"),
+        f"  median distance   {summary.median_distance:.4g}",
+        f"  largest distance  {summary.max_distance:.4g}",
+        f"  Chamfer distance  {summary.chamfer_distance:.4g}",
+    ]
+    if summary.determined:
+        mean = summary.mean_distance_of_determined
+        lines.append(f"The mean over the {summary.determined:,} determined points is {mean:.4g}.")
+    if summary.unmatched_in_cloud or summary.unmatched_in_reference:
+        lines.append(
+            f"{summary.unmatched_in_cloud:,} of the cloud's points and "
+            f"{summary.unmatched_in_reference:,} of the reference's have no match, "
+            "and count in the Chamfer distance alone."
+        )
+    return "\n".join(lines)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Thread
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,9 +18,8 @@ from mlpmds_cli.io.artifacts.samples import WEIGHT
 from mlpmds_cli.io.files.paths import extension
 from mlpmds_cli.io.files.streams import atomic_output, check_outputs
 from mlpmds_cli.io.points.names import find_column
-from mlpmds_cli.quality.unit import could_be_metres
+from mlpmds_cli.quality.truth import could_be_metres
 from mlpmds_cli.settings import ReadOptions
-from mlpmds_cli.stages.evaluate.own_model import model_of
 
 if TYPE_CHECKING:
     from mlpmds_cli.plots.colours import Colouring
@@ -43,9 +42,16 @@ class PlotSettings:
     jobs: int | None = None
 
 
+class Plotted(NamedTuple):
+    kind: str
+    output: str
+    format: str
+    bytes: int
+
+
 def plot(
     path: str, output: str, image_format: str | None, read: ReadOptions, settings: PlotSettings
-) -> dict[str, Any]:
+) -> Plotted:
     """Draw an artifact into a PNG, SVG or PDF file, and say what was drawn."""
     image_format = image_format or ("png" if output == "-" else extension(output)[1:])
     if image_format not in IMAGE_FORMATS:
@@ -65,12 +71,12 @@ def plot(
     image = render(lambda: drawing(title), image_format)
     with atomic_output(output) as out:
         out.write(image)
-    return {"kind": file.kind, "output": output, "format": image_format, "bytes": len(image)}
+    return Plotted(file.kind, output, image_format, len(image))
 
 
 def _map(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
     file.position_columns()  # refuses what is no map before any other complaint
-    model = model_of(file, settings.model_path, "A graticule") if settings.model_path else None
+    model = file.own_model(settings.model_path, "A graticule") if settings.model_path else None
     color = _color_column(file, settings) or file.column("continent")
     names = file.column("label") or (file.column("name") if _is_short(file) else None)
     table = _read_while_loading(file, read, {color, names}, settings.jobs)
@@ -82,13 +88,9 @@ def _map(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
     from mlpmds_cli.plots.maps import MapRows, draw_map
 
     rows = MapRows(positions, None if read.features else _places(file, table))
-    if color:
-        colouring = _colouring(table, color)
-        rows = (
-            replace(rows, colouring=colouring)
-            if settings.color or np.ptp(colouring.values)
-            else rows
-        )
+    colouring = _colouring(table, color)
+    if colouring and (settings.color or np.ptp(colouring.values)):
+        rows = replace(rows, colouring=colouring)
     if names and len(table.shown) <= _MOST_NAMED:
         texts = np.array(table.carried[names].to_pylist(), dtype=object)
         rows = replace(rows, names=[str(text or "") for text in table.of_shown(texts)])
@@ -133,8 +135,9 @@ def _sample(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing
     from mlpmds_cli.plots.maps import draw_sample
 
     points = table.of_shown(table.coordinates), table.of_shown(table.weights)
-    colouring = _colouring(table, color) if color else None
-    return functools.partial(draw_sample, *points, read.features, colouring=colouring)
+    return functools.partial(
+        draw_sample, *points, read.features, colouring=_colouring(table, color)
+    )
 
 
 def _model(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
@@ -148,7 +151,7 @@ def _report(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing
     from mlpmds_cli.io.artifacts.reports import read_report
     from mlpmds_cli.plots.report import draw_report
 
-    return functools.partial(draw_report, *read_report(file.path))
+    return functools.partial(draw_report, read_report(file.path))
 
 
 def _cloud(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
@@ -156,23 +159,18 @@ def _cloud(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
     from mlpmds_cli.plots.cloud import draw_cloud
 
     table = read_table(file.path, read.encoding)
-
-    def draw(title: str) -> Any:
-        figure = draw_cloud(table, file.record)
-        if settings.title is not None:
-            figure.texts[0].set_text(title)
-        return figure
-
-    return draw
+    return lambda title: draw_cloud(table, file.record, None if settings.title is None else title)
 
 
 def _color_column(file: MapFile, settings: PlotSettings) -> str | None:
     return settings.color and find_column(settings.color, file.schema.names, file.name)
 
 
-def _colouring(table: MapTable, name: str) -> "Colouring":
+def _colouring(table: MapTable, name: str | None) -> "Colouring | None":
     from mlpmds_cli.plots.colours import Categories, Numbers
 
+    if not name:
+        return None
     column = table.carried[name]
     if (numbers := as_numbers(column)) is not None:
         return Numbers(name, table.of_shown(numbers))

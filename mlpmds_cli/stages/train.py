@@ -92,8 +92,8 @@ def fit(
         misses = compare_maps(placed, positions[:, held_out], None, seed)
         summary["holdout"] = {
             "points": len(held_out),
-            f"rmse_d{suffix}": misses["rmse_d_m"],
-            f"rmse_dm{suffix}": misses["rmse_dm_m"],
+            f"rmse_d{suffix}": misses.rmse_d_m,
+            f"rmse_dm{suffix}": misses.rmse_dm_m,
         }
     if earlier is not None:
         model, shift = aligned(model, earlier, sample)

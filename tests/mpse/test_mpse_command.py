@@ -79,7 +79,7 @@ def test_the_mirror_flag_gives_the_other_knot():
     mirrored = []
     for mirror in (False, True):
         mpse([VIEWS], Destination("cloud.parquet"), settings=MpseSettings(mirror=mirror))
-        mirrored.append(compare_clouds("cloud.parquet", KNOT)["mirrored"])
+        mirrored.append(compare_clouds("cloud.parquet", KNOT).mirrored)
     assert sorted(mirrored) == [False, True]
 
 
@@ -142,7 +142,7 @@ def test_ply_is_written_and_read():
     assert b"element vertex 400\nproperty double x" in header
     first = np.ndarray((400, 3), "<f8", body, strides=(len(body) // 400, 8))
     np.testing.assert_array_equal(first.T, read_cloud("cloud.parquet").positions)
-    assert compare_clouds("cloud.parquet", "cloud.ply")["max_distance"] < 1e-12
+    assert compare_clouds("cloud.parquet", "cloud.ply").max_distance < 1e-12
     properties = [("property", "float32", axis) for axis in "xyz"]
     lines = [("ply",), ("format ascii 1.0",), ("element vertex 12",), *properties]
     lines += [("element face 1",), ("property list uchar int vertex_index",), ("end_header",)]

@@ -19,10 +19,10 @@ from mlpmds_cli import MLPMDS
 from mlpmds_cli.earth.coordinates import cartesian, spiral
 from mlpmds_cli.io.artifacts.colours import as_categories, as_dates, as_numbers
 from mlpmds_cli.plots.colours import Categories
-from mlpmds_cli.plots.frame import Frame
 from mlpmds_cli.plots.graticule import infer_graticule
 from mlpmds_cli.plots.maps import MapRows, draw_map
 from mlpmds_cli.plots.style import PALETTE, render
+from mlpmds_cli.plots.viewport import Viewport
 
 
 def places_in(country):
@@ -139,8 +139,8 @@ def test_a_raster_puts_each_category_where_its_rows_are():
 def test_an_inferred_graticule_lies_on_the_true_one(places, crs):
     places, project = places(), pyproj.Proj(crs)
     positions = np.array(project(places[1], places[0]))
-    frame = Frame.around(positions)
-    lines = infer_graticule(places, positions, frame)
+    viewport = Viewport.around(positions)
+    lines = infer_graticule(places, positions, viewport)
     assert min(sum(line.axis == axis for line in lines) for axis in (0, 1)) >= 2
     for line in lines:
         found = np.array(project(*line.positions, inverse=True))[::-1]
@@ -148,28 +148,28 @@ def test_an_inferred_graticule_lies_on_the_true_one(places, crs):
         wanted = found.copy()
         wanted[line.axis] = line.degrees
         gaps = np.linalg.norm(cartesian(found) - cartesian(wanted), axis=0)
-        assert np.all(gaps < 0.006 * frame.width)
+        assert np.all(gaps < 0.006 * viewport.width)
 
 
 def test_no_line_is_inferred_where_a_learned_map_leaves_the_trend_of_its_rows():
     places = places_in("RU")
     estimator = MLPMDS("latlon", size=300).fit(places.T)
     positions = estimator.transform(places.T).T
-    frame = Frame.around(positions)
-    lines = infer_graticule(places, positions, frame)
+    viewport = Viewport.around(positions)
+    lines = infer_graticule(places, positions, viewport)
     assert len(lines) > 4
     for line in lines:
         found = estimator.inverse_transform(line.positions.T).T
         wanted = found.copy()
         wanted[line.axis] = line.degrees
         gaps = np.linalg.norm(cartesian(found) - cartesian(wanted), axis=0)
-        assert np.nanmax(gaps) < 0.006 * frame.width
+        assert np.nanmax(gaps) < 0.006 * viewport.width
 
 
 def test_a_map_that_overlaps_itself_gets_no_graticule():
     places = spiral(3000)
     positions = cartesian(places)[1:]
-    assert infer_graticule(places, positions, Frame.around(positions)) == []
+    assert infer_graticule(places, positions, Viewport.around(positions)) == []
 
 
 def test_a_stray_row_is_left_outside_the_frame_and_counted():

@@ -14,13 +14,16 @@ from sklearn.decomposition import PCA
 from benchmarks.inputs import PLACES
 from mlpmds_cli.earth.coordinates import cartesian, spiral
 from mlpmds_cli.earth.standard import standard_projections
+from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.quality import reference
 from mlpmds_cli.quality.figures import rmse_interval
-from mlpmds_cli.quality.lottery import Lottery
 from mlpmds_cli.quality.neighbours import nearest_neighbours
 from mlpmds_cli.quality.pairs import choose_pairs, row_errors
-from mlpmds_cli.quality.score import MappedRows, score_map
-from mlpmds_cli.quality.spaces import Earth, Space
+from mlpmds_cli.quality.rows import ScoredRows, WeightedRows
+from mlpmds_cli.quality.score import score_map
+from mlpmds_cli.quality.truth import EuclideanTruth, GeodesicTruth
+from mlpmds_cli.results import as_json
+from mlpmds_cli.settings import METRICS
 
 
 def places_in(country):
@@ -45,12 +48,12 @@ def rms(values, weights=None):
     return np.sqrt(np.average(values**2, weights=weights))
 
 
-def score(space, positions, weights=None, in_domain=None, pairs=None):
+def score(ground, positions, weights=None, in_domain=None, pairs=None):
     count = positions.shape[1]
     weights = np.ones(count) if weights is None else weights
     in_domain = np.ones(count, bool) if in_domain is None else in_domain
-    rows = MappedRows(space, positions, weights, in_domain, np.arange(count) + 1)
-    return score_map(rows, pairs, seed=0).summary
+    rows = ScoredRows(ground, positions, weights, in_domain, np.arange(count) + 1)
+    return as_json(score_map(rows, pairs, seed=0)[0])
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +65,7 @@ def greece():
 def test_every_figure_of_a_small_map_is_exact(greece):
     places, positions = greece
     true, mapped = geodesics(places), pdist(positions.T)
-    summary = score(Earth(places), positions)
+    summary = score(GeodesicTruth(places), positions)
     assert (summary["all_pairs"], summary["pairs"]) == (True, len(true))
     assert summary["rmse_interval_m"] == pytest.approx([rms(mapped - true)] * 2)
     assert summary["normalized_stress"] == pytest.approx(rms(mapped - true) / rms(true))
@@ -80,10 +83,17 @@ def test_every_figure_of_a_small_map_is_exact(greece):
     assert summary["neighbours"]["rmse_m"] == pytest.approx(rms(squareform(mapped - true)[near]))
 
 
+def test_every_metric_is_known_and_no_other_passes(greece):
+    known = {metric: GeodesicTruth(greece[0], metric=metric).made_for for metric in METRICS}
+    assert [metric for metric, own in known.items() if own is None] == ["geodesic"]
+    with pytest.raises(MlpmdsError, match="unknown metric 'taxicab'"):
+        GeodesicTruth(greece[0], metric="taxicab")
+
+
 def test_rivals_get_their_best_scale_on_the_same_pairs(greece):
     places, positions = greece
     true = geodesics(places)
-    rivals = {rival["name"]: rival for rival in score(Earth(places), positions)["rivals"]}
+    rivals = {rival["name"]: rival for rival in score(GeodesicTruth(places), positions)["rivals"]}
     assert len(rivals) == 4
     for name, crs in ("UTM zone 34N", "EPSG:32634"), ("Web Mercator", "EPSG:3857"):
         mapped = pdist(projected(places, crs).T)
@@ -102,13 +112,15 @@ def test_utm_is_a_rival_only_where_one_zone_fits(country, zones):
 
 def test_lamberts_map_of_the_sphere_has_its_published_log_error():
     places = spiral(3000)
-    summary = score(Earth(places), projected(places, "+proj=eqc +ellps=WGS84"), pairs=100_000)
+    summary = score(
+        GeodesicTruth(places), projected(places, "+proj=eqc +ellps=WGS84"), pairs=100_000
+    )
     assert summary["rivals"][1]["rms_log_error"] == pytest.approx(0.343, abs=0.004)
 
 
 def test_features_are_scored_beside_pca():
     features = np.random.default_rng(0).normal(size=(200, 5)) * [1, 9, 2, 5, 1]
-    summary = score(Space(features.T), features.T[:2])
+    summary = score(EuclideanTruth(features.T), features.T[:2])
     true, mapped = pdist(features), pdist(PCA(2).fit_transform(features))
     assert summary["rmse_m"] == pytest.approx(rms(pdist(features[:, :2]) - true))
     best = rms(mapped * (mapped @ true) / (mapped @ mapped) - true)
@@ -124,7 +136,7 @@ def test_weights_and_the_domain_split_the_pairs_exactly(seed, count, dim):
     weights, inside = random.integers(0, 4, count).astype(float), random.random(count) < 0.7
     weights[:3], inside[:3] = 1, [True, True, False]
     errors = pdist(positions.T) - pdist(points.T)
-    summary = score(Space(points), positions, weights, inside)
+    summary = score(EuclideanTruth(points), positions, weights, inside)
     every, within = products(weights), products(weights * inside)
     assert summary["rmse_m"] == pytest.approx(rms(errors, within))
     assert summary["outside"]["rmse_m"] == pytest.approx(rms(errors, every - within))
@@ -154,12 +166,12 @@ def heavy_tailed(case):
 def test_the_interval_holds_the_truth_95_times_in_100(case):
     points, positions, weights = heavy_tailed(case)
     truth = rms(pdist(positions.T) - pdist(points.T), products(weights))
-    space, rows, intervals = Space(points, jobs=1), Lottery(weights), []
+    ground, rows, intervals = EuclideanTruth(points, jobs=1), WeightedRows(weights), []
     for seed in range(400):
         random = np.random.default_rng(seed)
-        errors = row_errors(space, positions, rows, random)
-        pairs = choose_pairs(space, rows, errors, 2000, random)
-        mapped = Space(positions, jobs=1).distances(pairs.first, pairs.second)
+        errors = row_errors(ground, positions, rows, random)
+        pairs = choose_pairs(ground, rows, errors, 2000, random)
+        mapped = EuclideanTruth(positions, jobs=1).distances(pairs.first, pairs.second)
         intervals.append(rmse_interval(pairs, mapped))
     low, high = np.transpose(intervals)
     assert 0.92 <= np.mean((low <= truth) & (truth <= high)) <= 0.98
@@ -169,7 +181,7 @@ def test_sampled_pairs_outside_the_domain_stand_for_all_of_them():
     points, positions, weights = heavy_tailed("errors without a variance")
     inside = points[0] < 0.5
     errors = pdist(positions.T) - pdist(points.T)
-    summary = score(Space(points), positions, weights, inside, pairs=200_000)
+    summary = score(EuclideanTruth(points), positions, weights, inside, pairs=200_000)
     assert summary["outside"]["rmse_m"] == pytest.approx(rms(errors[products(inside) == 0]), 0.02)
     assert summary["rmse_all_rows_m"] == pytest.approx(rms(errors), 0.02)
 
@@ -197,11 +209,11 @@ def test_a_neighbour_is_never_a_duplicate(seed, dim, count):
 
 def test_a_globe_pressed_flat_overlaps_and_a_projection_does_not():
     places = spiral(5000)
-    flat = score(Earth(places), cartesian(places)[:2], pairs=5000)["overlap"]
+    flat = score(GeodesicTruth(places), cartesian(places)[:2], pairs=5000)["overlap"]
     assert flat["share"] > 0.8
     assert flat["worst_pair"]["true_m"] > 19e6
     kilometres = projected(places, "+proj=moll +ellps=WGS84 +units=km")
-    assert score(Earth(places), kilometres, pairs=5000)["overlap"]["share"] == 0
+    assert score(GeodesicTruth(places), kilometres, pairs=5000)["overlap"]["share"] == 0
 
 
 def test_rmse_d_ignores_a_rigid_move_and_rmse_dm_is_the_matrices(monkeypatch):
@@ -210,10 +222,10 @@ def test_rmse_d_ignores_a_rigid_move_and_rmse_dm_is_the_matrices(monkeypatch):
     ours = np.array([[0.6, 0.8], [0.8, -0.6]]) @ (theirs + noise) + 55
     truth = rms(pdist(ours.T) - pdist(theirs.T))
     exact = reference.compare_maps(ours, theirs, None, seed=0)
-    assert exact["mirrored"]
-    assert exact["rmse_d_m"] == pytest.approx(rms(np.hypot(*noise)), rel=0.01)
-    assert exact["rmse_dm_m"] == pytest.approx(truth, rel=1e-9)
+    assert exact.mirrored
+    assert exact.rmse_d_m == pytest.approx(rms(np.hypot(*noise)), rel=0.01)
+    assert exact.rmse_dm_m == pytest.approx(truth, rel=1e-9)
     monkeypatch.setattr(reference, "EXACT_ROWS", 100)
     estimate = reference.compare_maps(ours, theirs, 50_000, seed=0)
-    assert not estimate["all_pairs"]
-    assert estimate["rmse_dm_m"] == pytest.approx(truth, rel=0.02)
+    assert not estimate.all_pairs
+    assert estimate.rmse_dm_m == pytest.approx(truth, rel=0.02)

@@ -173,8 +173,8 @@ def test_a_reference_without_ids_must_be_in_the_clouds_order(command):
     write("cloud.csv", cloud.assign(point=range(300)))
     write("truth.csv", truth)
     write("named.csv", truth.assign(point=range(300)).sample(frac=1, random_state=0))
-    expected = compare_clouds("cloud.csv", "named.csv")["mean_distance"]
-    assert compare_clouds("cloud.csv", "truth.csv")["mean_distance"] == pytest.approx(expected)
+    expected = compare_clouds("cloud.csv", "named.csv").mean_distance
+    assert compare_clouds("cloud.csv", "truth.csv").mean_distance == pytest.approx(expected)
     write("from_one.csv", cloud.assign(point=range(1, 301)))
     write("shuffled.csv", truth.sample(frac=1, random_state=0))
     write("swapped.csv", truth.iloc[np.r_[290:300, 10:290, :10]])

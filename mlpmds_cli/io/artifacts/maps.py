@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,9 @@ from mlpmds_cli.io.points.axes import is_header
 from mlpmds_cli.io.points.names import find_column, geographic_pairs, list_names, match_column
 from mlpmds_cli.io.points.source import PointBatch, PointSource, RowCounts, open_files
 from mlpmds_cli.settings import ReadOptions
+
+if TYPE_CHECKING:
+    from mlpmds_cli.model.projection import Model
 
 _CLOUD_COLUMNS = ("point", "x", "y", "z")
 # Some tools write a huge number for a point that they cannot place.
@@ -125,6 +128,19 @@ class MapFile:
         if not self.is_recorded:
             return None
         return not (self.detail("features") or self.detail("metric") == "precomputed")
+
+    def own_model(self, path: str, purpose: str) -> "Model":
+        """The flat model of the Earth at `path`, unless the map is known to be of another."""
+        from mlpmds_cli.io.artifacts.models import load_model
+
+        model = load_model(path)
+        model.require_earth_map(purpose)
+        if self.detail("model") not in (None, model.digest) or self.in_metres is False:
+            raise MlpmdsError(
+                f"{self.name} was made with another model than {path}; give its own model, or "
+                "project its rows again"
+            )
+        return model
 
     def options(self, read: ReadOptions) -> ReadOptions:
         """These options, with the columns and CRS that the map was made from, or else others."""

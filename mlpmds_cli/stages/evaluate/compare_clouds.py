@@ -1,6 +1,6 @@
 """`eval` for a cloud: its distance from the true one."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.streams import PathLike, input_name
 from mlpmds_cli.io.multiview.clouds import Cloud, read_cloud
 from mlpmds_cli.quality.cloud import (
+    CloudComparison,
     align,
     chamfer_distance,
     diameter,
@@ -23,7 +24,7 @@ def compare_clouds(
     reference_path: PathLike,
     alignment: str = "rigid",
     encoding: str | None = None,
-) -> dict[str, Any]:
+) -> CloudComparison:
     """Align the cloud on the points whose ids match, and measure it in the reference's unit."""
     name, other = input_name(cloud_path), input_name(reference_path)
     whole = read_cloud(cloud_path, encoding), read_cloud(reference_path, encoding)
@@ -41,50 +42,24 @@ def compare_clouds(
     moved = transformed(transform, cloud.positions)
     distances = point_distances(moved[:, own], truth)
     width = diameter(reference.positions)
-    summary = {
-        "alignment": alignment,
-        "points": len(own),
-        "unmatched_in_cloud": len(cloud.ids) - len(own),
-        "unmatched_in_reference": len(reference.ids) - len(own),
-        "mean_distance": float(distances.mean()),
-        "median_distance": float(np.median(distances)),
-        "max_distance": float(distances.max()),
-        "chamfer_distance": chamfer_distance(moved, reference.positions),
-        "diameter": width,
-        "mean_distance_over_diameter": float(distances.mean() / width) if width else None,
-        "mirrored": bool(np.linalg.det(transform) < 0),
-        "transform": transform.tolist(),
-    }
+    summary = CloudComparison(
+        alignment=alignment,
+        points=len(own),
+        unmatched_in_cloud=len(cloud.ids) - len(own),
+        unmatched_in_reference=len(reference.ids) - len(own),
+        mean_distance=float(distances.mean()),
+        median_distance=float(np.median(distances)),
+        max_distance=float(distances.max()),
+        chamfer_distance=chamfer_distance(moved, reference.positions),
+        diameter=width,
+        mean_distance_over_diameter=float(distances.mean() / width) if width else None,
+        mirrored=bool(np.linalg.det(transform) < 0),
+        transform=transform,
+    )
     if cloud.determined is not None and 0 < (sure := cloud.determined[own]).sum() < len(own):
-        summary["determined"] = int(sure.sum())
-        summary["mean_distance_of_determined"] = float(distances[sure].mean())
+        mean = float(distances[sure].mean())
+        return replace(summary, determined=int(sure.sum()), mean_distance_of_determined=mean)
     return summary
-
-
-def describe(summary: dict[str, Any]) -> str:
-    """The summary as a few lines."""
-    share = summary["mean_distance_over_diameter"]
-    lines = [
-        f"{format_count(summary['points'], 'point')} after the best {summary['alignment']} "
-        f"alignment{', which mirrors the cloud' * summary['mirrored']}:",
-        f"  mean distance     {summary['mean_distance']:.4g}"
-        + ("" if share is None else f" ({share:.3g} of the reference's diameter)"),
-        f"  median distance   {summary['median_distance']:.4g}",
-        f"  largest distance  {summary['max_distance']:.4g}",
-        f"  Chamfer distance  {summary['chamfer_distance']:.4g}",
-    ]
-    if "determined" in summary:
-        mean = summary["mean_distance_of_determined"]
-        lines.append(
-            f"The mean over the {summary['determined']:,} determined points is {mean:.4g}."
-        )
-    if summary["unmatched_in_cloud"] or summary["unmatched_in_reference"]:
-        lines.append(
-            f"{summary['unmatched_in_cloud']:,} of the cloud's points and "
-            f"{summary['unmatched_in_reference']:,} of the reference's have no match, "
-            "and count in the Chamfer distance alone."
-        )
-    return "\n".join(lines)
 
 
 def _placed(cloud: Cloud) -> Cloud:

@@ -1,7 +1,6 @@
 """`eval` with a reference: read another map of the same rows, and compare the two."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.maps import MapTable, open_map
 from mlpmds_cli.io.formats.columns import to_numpy
+from mlpmds_cli.quality.reference import MapComparison, compare_maps
 from mlpmds_cli.settings import ReadOptions
 
 _SAME_ROWS = "a reference must hold the same rows in the same order"
@@ -43,10 +43,8 @@ def read_reference(
 
 def compare_with(
     ours: MapTable, reference: Floats, pairs: int | None, seed: int, jobs: int | None
-) -> dict[str, Any]:
+) -> MapComparison:
     """RMSE-D and RMSE-DM, on the rows that both maps place."""
-    from mlpmds_cli.quality.reference import compare_maps
-
     both = ours.shown & np.isfinite(reference).all(axis=0)
     if np.count_nonzero(both) < 2:
         raise MlpmdsError("fewer than two rows have a position in both the map and the reference")

@@ -1,7 +1,6 @@
 """From a map's table to the rows that `eval` scores."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,9 +9,14 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.maps import MapFile, MapTable, parse_flags
 from mlpmds_cli.io.artifacts.provenance import recorded_options
 from mlpmds_cli.io.points.names import list_names
-from mlpmds_cli.quality.score import MappedRows
-from mlpmds_cli.quality.spaces import Earth, Space
-from mlpmds_cli.quality.unit import could_be_metres, metres_per_unit
+from mlpmds_cli.quality.rows import ScoredRows
+from mlpmds_cli.quality.truth import (
+    EuclideanTruth,
+    GeodesicTruth,
+    GroundTruth,
+    could_be_metres,
+    fit_unit,
+)
 from mlpmds_cli.settings import ReadOptions
 
 
@@ -37,17 +41,26 @@ def _recorded_weights(file: MapFile) -> str | None:
     return file.detail("weight_column")
 
 
-def own_unit(file: MapFile, table: MapTable, read: ReadOptions) -> float | None:
+def _ground_truth(
+    file: MapFile, table: MapTable, read: ReadOptions, jobs: int | None
+) -> GroundTruth:
+    coordinates = table.of_shown(table.coordinates)
+    if read.features:
+        return EuclideanTruth(coordinates, jobs)
+    if file.in_metres:
+        return GeodesicTruth(coordinates, jobs, metric=file.detail("metric"))
+    return GeodesicTruth(coordinates, jobs, _own_unit(file, table))
+
+
+def _own_unit(file: MapFile, table: MapTable) -> float | None:
     """For a map of a matrix or of features that is held against places, the metres to its unit.
 
     A table without a record is known for one of ours by its columns, and for such a map by its
     scale.
     """
-    if table.coordinates is None or read.features or file.in_metres:
-        return None
     rows = table.of_shown(table.coordinates), table.of_shown(table.positions)
     if file.in_metres is False:
-        return metres_per_unit(*rows)
+        return fit_unit(*rows)
     if file.columns or could_be_metres(*rows):
         return None
     if file.added_column("in_domain"):
@@ -56,7 +69,7 @@ def own_unit(file: MapFile, table: MapTable, read: ReadOptions) -> float | None:
             "it was made from with `features`, or with `lat_column` and `lon_column`; or name its "
             "positions with `x_column` and `y_column` to score it all the same"
         )
-    return metres_per_unit(*rows) if file.column("label") else None
+    return fit_unit(*rows) if file.column("label") else None
 
 
 def read_for_scoring(file: MapFile, read: ReadOptions, jobs: int | None) -> MapTable:
@@ -72,48 +85,33 @@ def read_for_scoring(file: MapFile, read: ReadOptions, jobs: int | None) -> MapT
     return table
 
 
-def mapped_rows(
-    file: MapFile,
-    table: MapTable,
-    read: ReadOptions,
-    reference: Floats | None,
-    unit: float | None,
-    jobs: int | None,
-) -> MappedRows:
+def scored_rows(
+    file: MapFile, table: MapTable, read: ReadOptions, reference: Floats | None, jobs: int | None
+) -> ScoredRows:
     """The rows with coordinates and a position. A `reference` must place them all to be scored."""
-    coordinates = table.of_shown(table.coordinates)
-    weights = np.broadcast_to(1.0, coordinates.shape[1])
+    weights = np.broadcast_to(1.0, int(np.count_nonzero(table.shown)))
     if table.weights is not None:  # scaled, so that their products cannot overflow
         weights = table.of_shown(table.weights) / table.weights.max()
     inside = parse_flags(table.carried, file.name) if table.carried.num_columns else table.shown
     reference = None if reference is None else table.of_shown(reference)
-    return MappedRows(
-        Space(coordinates, jobs) if read.features else Earth(coordinates, jobs, unit or 1.0),
+    return ScoredRows(
+        _ground_truth(file, table, read, jobs),
         table.of_shown(table.positions),
         weights,
         table.of_shown(inside),
         table.of_shown(np.arange(1, len(inside) + 1, dtype=np.uint32)),
         reference if reference is not None and np.isfinite(reference).all() else None,
-        None if read.features or unit else file.detail("metric"),
     )
 
 
-def describe_rows(table: MapTable, read: ReadOptions, unit: float | None) -> dict[str, Any]:
-    """The part of a summary that says what was scored."""
-    counts, places = table.counts, table.coordinates is not None and not read.features
+def not_scored(table: MapTable, read: ReadOptions) -> dict[str, int]:
+    """How many rows are left out for each reason."""
+    counts = table.counts
     return {
-        "unit": "m" if places and unit is None else "",
-        "metres_per_unit": (unit or 1.0) if places else None,
-        "coordinate_columns": [] if table.coordinates is None else list(table.axes),
-        "dim": len(table.positions),
-        "weight_column": read.weight_column,
-        "rows": counts.rows,
-        "not_scored": {
-            "without_coordinates": counts.rows_without_coordinates,
-            "invalid": counts.rows_invalid,
-            "at_zero": 0 if read.include_zero else counts.rows_at_zero,
-            "marked_as_outliers": counts.rows_marked_outlier,
-            "of_zero_weight": counts.rows_zero_weight,
-            "without_a_position": int(np.count_nonzero(table.usable & ~table.shown)),
-        },
+        "without_coordinates": counts.rows_without_coordinates,
+        "invalid": counts.rows_invalid,
+        "at_zero": 0 if read.include_zero else counts.rows_at_zero,
+        "marked_as_outliers": counts.rows_marked_outlier,
+        "of_zero_weight": counts.rows_zero_weight,
+        "without_a_position": int(np.count_nonzero(table.usable & ~table.shown)),
     }

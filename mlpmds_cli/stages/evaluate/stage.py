@@ -1,30 +1,26 @@
 """`eval`: score a map, or compare it or a cloud with a reference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.maps import MapFile, open_map
-from mlpmds_cli.io.artifacts.reports import Report, write_report
+from mlpmds_cli.io.artifacts.reports import write_report
 from mlpmds_cli.io.files.paths import extension
 from mlpmds_cli.io.files.streams import atomic_output, check_outputs
 from mlpmds_cli.io.formats.writers import format_of
-from mlpmds_cli.quality.score import MappedRows, score_map
-from mlpmds_cli.report.wording import as_text, methods_of, score_sections
+from mlpmds_cli.quality.cloud import CloudComparison
+from mlpmds_cli.quality.rows import ScoredRows
+from mlpmds_cli.quality.score import Evaluation, score_map
+from mlpmds_cli.report.wording import as_text, describe_cloud, score_sections
 from mlpmds_cli.settings import DEFAULT_SEED, ReadOptions
-from mlpmds_cli.stages.evaluate.own_model import model_of
 from mlpmds_cli.stages.evaluate.references import compare_with, read_reference
 from mlpmds_cli.stages.evaluate.scored_rows import (
-    describe_rows,
-    mapped_rows,
-    own_unit,
+    not_scored,
     read_for_scoring,
+    scored_rows,
     scoring_options,
 )
-
-if TYPE_CHECKING:
-    from mlpmds_cli.model.projection import Model
 
 
 @dataclass(frozen=True)
@@ -46,16 +42,24 @@ def evaluate(
     reference: str | None = None,
     model_path: str | None = None,
     output: str | None = None,
-) -> tuple[dict[str, Any], str]:
+) -> tuple[Evaluation | CloudComparison, str]:
     """The summary and its readable form. `output` is an HTML page or a table of the figures."""
     check_outputs([output], [path, reference, model_path])
-    if output and output != "-" and not (_is_page(output) or format_of(output)):
+    is_page = extension(output or "") in (".html", ".htm")
+    if output and output != "-" and not (is_page or format_of(output)):
         raise MlpmdsError(f"{output} must end in .html, .parquet or .csv")
     file = open_map(path, read, settings.columns)
     if file.kind == "cloud":
-        return _compare_clouds(
-            file, reference, read, settings.alignment, bool(model_path or output)
-        )
+        if reference is None:
+            raise MlpmdsError(f"{file.name} is a cloud; give the true points with `reference`")
+        if model_path or output:
+            raise MlpmdsError(
+                f"{file.name} is a cloud, and `model` and `output` are for maps; try `json`"
+            )
+        from mlpmds_cli.stages.evaluate.compare_clouds import compare_clouds
+
+        compared = compare_clouds(path, reference, settings.alignment or "rigid", read.encoding)
+        return compared, describe_cloud(compared)
     if settings.alignment not in (None, "rigid"):
         raise MlpmdsError(f"`alignment` {settings.alignment} is for clouds; a map is moved rigidly")
     file.position_columns()  # refuses what is no map before any other complaint
@@ -65,78 +69,62 @@ def evaluate(
             f"{file.name} has no coordinates to take true distances from; name them with "
             "`lat_column` and `lon_column`, `crs` or `features`, or give only a `reference`"
         )
-    model = model_of(file, model_path, "Distortion") if model_path else None
+    model = file.own_model(model_path, "Distortion") if model_path else None
     summary, rows = _read(file, read, settings, reference)
-    if rows is not None:
-        score = score_map(rows, settings.pairs, settings.seed)
-        summary = score.summary | summary | _distortion(model, rows, score.summary, settings.seed)
-        if output:
-            _write(output, file, Report(summary, score.true, score.mapped), rows, model)
-    return summary, as_text(score_sections(summary))
+    if rows is None:
+        return summary, as_text(score_sections(summary, None))
+    score, report = score_map(rows, settings.pairs, settings.seed, model)
+    summary = replace(summary, score=score)
+    sections = score_sections(summary, rows.truth)
+    if output and is_page:
+        from mlpmds_cli.plots.page import report_page
+
+        with atomic_output(output) as out:
+            out.write(report_page(Path(file.name).name, sections, report, rows, model))
+    elif output:
+        write_report(output, summary, report)
+    return summary, as_text(sections)
 
 
-def _is_page(output: str) -> bool:
-    return extension(output) in (".html", ".htm")
-
-
-def _compare_clouds(
-    file: MapFile,
-    reference: str | None,
-    read: ReadOptions,
-    alignment: str | None,
-    map_options: bool,
-) -> tuple[dict[str, Any], str]:
-    if reference is None:
-        raise MlpmdsError(f"{file.name} is a cloud; give the true points with `reference`")
-    if map_options:
-        raise MlpmdsError(
-            f"{file.name} is a cloud, and `model` and `output` are for maps; try `json`"
-        )
-    from mlpmds_cli.stages.evaluate.compare_clouds import compare_clouds, describe
-
-    summary = compare_clouds(str(file.path), reference, alignment or "rigid", read.encoding)
-    return summary, describe(summary)
+def failed_gate(summary: Evaluation | CloudComparison, max_rmse: float) -> str | None:
+    """Why the RMS error is not known to be within `max_rmse`, if it is not."""
+    if not isinstance(summary, Evaluation) or (score := summary.score) is None:
+        return "`max_rmse` needs a map with coordinates to take true distances from"
+    if unplaced := summary.not_scored["without_a_position"]:
+        return f"`max_rmse` cannot be met: {unplaced:,} of the rows have no position on the map"
+    errors = {
+        "": score.ours.errors.rmse_m,
+        " with the rows outside the domain": score.rmse_all_rows_m,
+    }
+    for rows, rmse in errors.items():
+        if not rmse <= max_rmse:
+            error = f"{rmse:,.7g} {summary.unit}".strip()
+            return f"the RMS distance error{rows} is {error}, over `max_rmse={max_rmse:g}`"
+    return None
 
 
 def _read(
     file: MapFile, read: ReadOptions, settings: EvalSettings, reference: str | None
-) -> tuple[dict[str, Any], MappedRows | None]:
+) -> tuple[Evaluation, ScoredRows | None]:
     """What there is to say before scoring, and the rows to score, if they have coordinates."""
-    table, other = read_for_scoring(file, read, settings.jobs), None
-    unit = own_unit(file, table, read)
-    summary = describe_rows(table, read, unit) | {"seed": settings.seed}
+    table = read_for_scoring(file, read, settings.jobs)
+    other = compared = None
     if reference is not None:
         other = read_reference(reference, table, read, settings.columns, settings.jobs)
-        summary["reference"] = compare_with(
-            table, other, settings.pairs, settings.seed, settings.jobs
-        )
-    if table.coordinates is None:
-        return summary, None
-    return summary, mapped_rows(file, table, read, other, unit, settings.jobs)
-
-
-def _distortion(
-    model: "Model | None", rows: MappedRows, summary: dict[str, Any], seed: int
-) -> dict[str, Any]:
-    if model is None:
-        return {}
-    from mlpmds_cli.quality.distortion import summarize_distortion
-
-    weights = rows.weights if summary["scored"] == "all" else rows.weights * rows.in_domain
-    return {"distortion": summarize_distortion(model, rows.space.coordinates[:2], weights, seed)}
-
-
-def _write(
-    output: str, file: MapFile, report: Report, rows: MappedRows, model: "Model | None"
-) -> None:
-    if not _is_page(output):
-        write_report(output, report, methods_of(report.summary))
-        return
-    from mlpmds_cli.plots.maps import MapRows
-    from mlpmds_cli.plots.page import report_page
-
-    places = rows.space.coordinates[:2] if report.summary["unit"] == "m" else None
-    shown = MapRows(rows.positions, places)
-    page = report_page(Path(file.name).name, *report, shown, rows.in_domain, model)
-    with atomic_output(output) as out:
-        out.write(page)
+        compared = compare_with(table, other, settings.pairs, settings.seed, settings.jobs)
+    rows = (
+        None if table.coordinates is None else scored_rows(file, table, read, other, settings.jobs)
+    )
+    summary = Evaluation(
+        score=None,
+        unit=rows.truth.unit if rows else "",
+        metres_per_unit=rows.truth.metres_per_unit if rows else None,
+        coordinate_columns=list(table.axes) if rows else [],
+        dim=len(table.positions),
+        weight_column=read.weight_column,
+        rows=table.counts.rows,
+        not_scored=not_scored(table, read),
+        seed=settings.seed,
+        reference=compared,
+    )
+    return summary, rows

@@ -14,13 +14,13 @@ _LARGEST_INCHES = np.array([9.0, 7.0])
 _SMALLEST_INCHES = np.array([6.0, 3.0])
 _EDGE_INCHES, _TOP_INCHES, _TICKS_INCHES, _KEY_INCHES = 0.2, 0.75, 0.6, 1.9
 _PADDING = 1.08
-# Rows this rare are left out where they would shrink the rest to under a third of the frame.
+# Rows this rare are left out where they would shrink the rest to under a third of the picture.
 _STRAY_SHARE, _STRAY_SHRINK = 0.002, 3
 _MEASURED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
-class Frame:
+class Viewport:
     """Corners on the map, each (2,), and the width and height on the page in inches."""
 
     low: Floats
@@ -28,8 +28,8 @@ class Frame:
     inches: Floats
 
     @classmethod
-    def around(cls, positions: Floats) -> "Frame":
-        """The frame for finite (2, n) positions, at one scale on both axes."""
+    def around(cls, positions: Floats) -> "Viewport":
+        """The viewport for finite (2, n) positions, at one scale on both axes."""
         low, high = positions.min(axis=1), positions.max(axis=1)
         some = positions[:, :: -(-positions.shape[1] // _MEASURED_ROWS)]
         most = np.quantile(some, [_STRAY_SHARE, 1 - _STRAY_SHARE], axis=1, method="nearest")
@@ -53,13 +53,13 @@ class Frame:
         return self.low[0], self.high[0], self.low[1], self.high[1]
 
     def holds(self, positions: Floats) -> Bools:
-        """Which (2, n) positions are in the frame."""
+        """Which (2, n) positions are in the viewport."""
         x, y = positions
         return (x >= self.low[0]) & (x < self.high[0]) & (y >= self.low[1]) & (y < self.high[1])
 
 
 def map_page(
-    frame: Frame, title: str, subtitle: str, key: bool, ticks: bool = False
+    viewport: Viewport, title: str, subtitle: str, key: bool, ticks: bool = False
 ) -> tuple[Figure, Any, Any]:
     """A figure, the axes of its map, and those of a narrow strip beside it for a key.
 
@@ -67,19 +67,19 @@ def map_page(
     a raster's pixels are the image's pixels.
     """
     corner = np.full(2, _TICKS_INCHES if ticks else _EDGE_INCHES)
-    size = corner + frame.inches + [_KEY_INCHES if key else corner[0], _TOP_INCHES]
+    size = corner + viewport.inches + [_KEY_INCHES if key else corner[0], _TOP_INCHES]
     figure = new_figure(size[0], size[1], title, subtitle)
     figure.set_layout_engine(None)
-    axes: Any = figure.add_axes((*corner / size, *frame.inches / size))
-    axes.axis(frame.extent)
+    axes: Any = figure.add_axes((*corner / size, *viewport.inches / size))
+    axes.axis(viewport.extent)
     axes.spines[:].set(visible=True, color=RULE)
     if not ticks:
         axes.set(xticks=[], yticks=[])
-        _scale_bar(axes, frame)
+        _scale_bar(axes, viewport)
     if not key:
         return figure, axes, None
-    height = min(frame.inches[1] - 0.5, 2.8)
-    strip = corner + frame.inches + [0.2, -height - 0.5]
+    height = min(viewport.inches[1] - 0.5, 2.8)
+    strip = corner + viewport.inches + [0.2, -height - 0.5]
     return figure, axes, figure.add_axes((*strip / size, *[0.16, height] / size))
 
 
@@ -97,10 +97,10 @@ def round_down(value: float) -> float:
     return float(max(step * decade for step in (0.5, 1, 2, 5) if step * decade <= value))
 
 
-def _scale_bar(axes: Any, frame: Frame) -> None:
-    per_inch = (frame.high[0] - frame.low[0]) / frame.inches[0]
+def _scale_bar(axes: Any, viewport: Viewport) -> None:
+    per_inch = (viewport.high[0] - viewport.low[0]) / viewport.inches[0]
     length = round_down(1.7 * per_inch)
-    x, y = frame.low + per_inch * np.array([0.25, 0.35])
+    x, y = viewport.low + per_inch * np.array([0.25, 0.35])
     tick = 0.05 * per_inch
     bar_x, bar_y = [x, x, x + length, x + length], [y + tick, y, y, y + tick]
     axes.plot(bar_x, bar_y, color=INK, linewidth=1.1, solid_joinstyle="miter", zorder=6)

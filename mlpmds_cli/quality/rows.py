@@ -1,11 +1,15 @@
-"""Drawing rows by their weights."""
+"""The rows of a map that are scored, and drawing them by their weights."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Bools, Floats, Ints
+from mlpmds_cli.quality.truth import GroundTruth, pair_distances
 
 
-class Lottery:
+class WeightedRows:
     """Rows with (n,) `weights`, of which `size` are above zero."""
 
     def __init__(self, weights: Floats) -> None:
@@ -39,3 +43,33 @@ class Lottery:
     def _rows_at(self, marks: Floats) -> Ints:
         last = np.nextafter(self.totals[-1], 0)
         return np.searchsorted(self.totals, np.minimum(marks, last), side="right")
+
+
+@dataclass(frozen=True)
+class ScoredRows:
+    """Rows to score: their ground truth, and their (dim, n) positions on the map.
+
+    `numbers` name the rows in results. `reference` is another map, to score on the same pairs.
+    """
+
+    truth: GroundTruth
+    positions: Floats
+    weights: Floats
+    in_domain: Bools
+    numbers: Ints
+    reference: Floats | None = None
+
+    @cached_property
+    def every(self) -> WeightedRows:
+        return WeightedRows(self.weights)
+
+    @cached_property
+    def main(self) -> WeightedRows:
+        """The rows of the main figures: those in the domain, or all if fewer than two are."""
+        inside = np.count_nonzero(self.in_domain & (self.weights > 0))
+        split = 2 <= inside < self.every.size
+        return WeightedRows(self.weights * self.in_domain) if split else self.every
+
+    def distances(self, first: Ints, second: Ints) -> Floats:
+        """Distances on the map between these rows."""
+        return pair_distances(self.positions, first, second, self.truth.jobs)
