@@ -13,7 +13,8 @@ from benchmarks.inputs import cached
 from mlpmds_cli.mpse.keypoints import embed_keypoints
 from mlpmds_cli.mpse.settings import SimulationSettings
 from mlpmds_cli.mpse.simulation import simulate_views
-from mlpmds_cli.quality.cloud import align, diameter, point_distances, transformed
+from mlpmds_cli.quality.cloud import align, diameter, transformed
+from mlpmds_cli.quality.truth import euclidean
 from mlpmds_cli.settings import Destination
 from mlpmds_cli.stages.evaluate.compare_clouds import compare_clouds
 from mlpmds_cli.stages.simulate import simulate
@@ -100,7 +101,7 @@ def _noise_free() -> Row:
         for projections in (None, views.projections):
             found = embed_keypoints(views.view, views.point, views.image, projections).cloud
             moved = transformed(align(found, cloud), found)
-            worst = max(worst, point_distances(moved, cloud).mean())
+            worst = max(worst, euclidean(moved, cloud).mean())
     job = "noise-free views of 100 shapes, fixed and variable"
     return Row(job, "the truth", f"worst mean error {worst:.0e}", "under 1e-8", worst < 1e-8)
 

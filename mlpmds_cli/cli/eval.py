@@ -3,7 +3,6 @@
 import click
 
 from mlpmds_cli.cli import options
-from mlpmds_cli.cli.positions import position_columns
 from mlpmds_cli.cli.reporting import Outcome, reported
 from mlpmds_cli.settings import ReadOptions
 
@@ -32,7 +31,7 @@ from mlpmds_cli.settings import ReadOptions
     type=click.Choice(["rigid", "similarity", "affine"]),
     help="How a cloud is moved onto its reference.  [default: rigid]",
 )
-@position_columns
+@options.position_columns
 @options.read
 @options.seed
 @options.jobs

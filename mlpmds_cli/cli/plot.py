@@ -3,7 +3,6 @@
 import click
 
 from mlpmds_cli.cli import options
-from mlpmds_cli.cli.positions import position_columns
 from mlpmds_cli.cli.reporting import Outcome, reported
 from mlpmds_cli.settings import ReadOptions
 
@@ -23,7 +22,7 @@ from mlpmds_cli.settings import ReadOptions
 @click.option("--model", "model_path", type=click.Path(), help="The map's model, for a graticule.")
 @click.option("--distortion", is_flag=True, help="Draw the map over its model's distortion.")
 @click.option("--title", help="Heading of the figure.  [default: the file's name]")
-@position_columns
+@options.position_columns
 @options.read
 @options.jobs
 @reported

@@ -3,14 +3,12 @@
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from matplotlib.figure import Figure
 
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import Record
-from mlpmds_cli.io.formats.columns import to_floats, to_numpy
-from mlpmds_cli.io.multiview.clouds import CLOUD_AXES
+from mlpmds_cli.io.multiview.clouds import CLOUD_AXES, Cloud
 from mlpmds_cli.plots import style
 from mlpmds_cli.units import format_count
 
@@ -19,34 +17,28 @@ _MOST_POINTS = 20_000
 _MOST_NAMED = 30
 
 
-def draw_cloud(table: pa.Table, record: Record | None, title: str | None) -> Figure:
+def draw_cloud(points: Cloud, record: Record, title: str | None) -> Figure:
     """The cloud beside its projections. A point has one colour throughout, by its height."""
-    if record is None:
-        raise MlpmdsError("this cloud holds no projections to draw; write it as Parquet")
     projections, view_ids = np.array(record.details["projections"]), record.details["views"]
-    axes = CLOUD_AXES[: projections.shape[2]]
-    if missing := [
-        name for name in (*axes, "point", "determined") if name not in table.column_names
-    ]:
-        raise MlpmdsError(f"the cloud has lost its column {missing[0]!r}; make it again")
-    cloud = np.array([to_floats(table[axis]) for axis in axes])
-    sure = to_numpy(table["determined"])
+    cloud, sure = points.positions, points.determined
+    if sure is None or not points.named or len(cloud) != projections.shape[2]:
+        raise MlpmdsError("the cloud has lost some of its columns; make it again")
     rows = np.flatnonzero(~np.isnan(cloud[0]))
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_POINTS])
     shown = np.unique(np.linspace(0, len(view_ids) - 1, _MOST_VIEWS).round().astype(int))
     columns = -(-len(shown) // 2)
     if title is None:
-        title = f"{format_count(len(table), 'point')} from {len(view_ids)} views"
+        title = f"{format_count(len(sure), 'point')} from {len(view_ids)} views"
     figure = style.new_figure(5.6 + 2.7 * columns, 6.4, title, _subtitle(record, sure, len(rows)))
     lines = -(-len(shown) // columns)
     grid = figure.add_gridspec(lines, 1 + columns, width_ratios=[2, *[1] * columns])
-    names = [table["point"][row].as_py() for row in rows] if len(rows) <= _MOST_NAMED else []
+    names = [points.ids[row] for row in rows] if len(rows) <= _MOST_NAMED else []
     cloud, sure = cloud[:, rows], sure[rows]
     heights = cloud[:3][-1]
 
     main = figure.add_subplot(grid[:, 0], projection="3d" if len(cloud) > 2 else None)
     _scatter(main, cloud[:3], heights, sure, names, size=2)
-    main.set(**{f"{axis}label": axis for axis in axes[:3]})
+    main.set(**{f"{axis}label": axis for axis in CLOUD_AXES[: len(cloud[:3])]})
     main.locator_params(nbins=4)
     for place, view in enumerate(shown):
         panel = figure.add_subplot(
@@ -77,7 +69,7 @@ def _subtitle(record: Record, sure: Bools, drawn: int) -> str:
 
 
 def _scatter(
-    axes: Any, points: Floats, heights: Floats, sure: Bools, names: list[Any], size: float = 1
+    axes: Any, points: Floats, heights: Floats, sure: Bools, names: list[str], size: float = 1
 ) -> None:
     area = size * np.clip(2500 / max(len(sure), 1), 0.4, 14)
     plain = sure | ~sure.any()

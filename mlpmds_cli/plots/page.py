@@ -49,16 +49,8 @@ def report_page(
     }
     if model is not None:
         drawings["Distortion"] = partial(draw_distortion, model, points=rows.positions)
-    pictures = {title: render(partial(draw, title), "png") for title, draw in drawings.items()}
-    return _page(f"mlpmds report: {name}", sections, pictures)
-
-
-def _page(title: str, sections: list[Section], pictures: dict[str, bytes]) -> bytes:
-    first, *others = map(_section, sections)
-    images = [
-        f'<img alt="{escape(name)}" src="data:image/png;base64,{b64encode(png).decode()}">'
-        for name, png in pictures.items()
-    ]
+    images = [_image(title, draw) for title, draw in drawings.items()]
+    title, (first, *others) = f"mlpmds report: {name}", map(_section, sections)
     lines = [
         '<!doctype html><html lang="en"><head><meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -72,6 +64,11 @@ def _page(title: str, sections: list[Section], pictures: dict[str, bytes]) -> by
         "</body></html>\n",
     ]
     return "\n".join(lines).encode(errors="replace")
+
+
+def _image(title: str, draw: Callable[[str], Figure]) -> str:
+    png = b64encode(render(partial(draw, title), "png")).decode()
+    return f'<img alt="{escape(title)}" src="data:image/png;base64,{png}">'
 
 
 def _section(section: Section) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.procrustes import fit_rigid
+from mlpmds_cli.quality.truth import euclidean
 from mlpmds_cli.results import optional
 
 ALIGNMENTS = ("rigid", "similarity", "affine")
@@ -46,7 +47,7 @@ def align(cloud: Floats, reference: Floats, alignment: str = "rigid") -> Floats:
     least = np.inf
     for _ in range(500):
         transform = _least_squares(cloud, reference, weights / weights.sum(), alignment)
-        distances = point_distances(transformed(transform, cloud), reference)
+        distances = euclidean(transformed(transform, cloud), reference)
         if (mean := float(distances.mean())) > least * (1 - 1e-10):
             break
         best, least = transform, mean
@@ -75,11 +76,6 @@ def transformed(transform: Floats, cloud: Floats) -> Floats:
     return transform[:-1, :-1] @ cloud + transform[:-1, -1:]
 
 
-def point_distances(cloud: Floats, reference: Floats) -> Floats:
-    """(n,) distances between matching points."""
-    return np.linalg.norm(cloud - reference, axis=0)
-
-
 def in_same_order(cloud: Floats, reference: Floats, alignment: str) -> bool:
     """Whether row i of each is the same point, as far as their shapes tell.
 
@@ -90,8 +86,8 @@ def in_same_order(cloud: Floats, reference: Floats, alignment: str) -> bool:
 
     transform = align(cloud, reference, "affine" if alignment == "affine" else "similarity")
     moved = transformed(transform, cloud)
-    distances = point_distances(moved, reference)
-    radius = point_distances(reference, reference.mean(axis=1, keepdims=True)).mean()
+    distances = euclidean(moved, reference)
+    radius = euclidean(reference, reference.mean(axis=1, keepdims=True)).mean()
     if distances.mean() > radius / 4:
         return False
     far = distances > 5 * np.median(distances) + 1e-6 * radius
@@ -114,7 +110,7 @@ def diameter(cloud: Floats) -> float:
     """The largest distance in the cloud; a little short for a large one that is nearly a ball."""
     centred = cloud - (cloud.min(axis=1, keepdims=True) + cloud.max(axis=1, keepdims=True)) / 2
     radii = np.linalg.norm(centred, axis=0)
-    known = point_distances(centred, centred[:, [radii.argmax()]]).max()
+    known = euclidean(centred, centred[:, [radii.argmax()]]).max()
     # Only points far from the middle can be further apart than a pair that is known.
     outer = np.argsort(-radii)[: np.count_nonzero(radii + radii.max() >= known)]
     ends, squares = centred[:, outer], np.square(radii[outer])

@@ -6,13 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Thread
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts.colours import as_categories, as_dates, as_numbers
 from mlpmds_cli.io.artifacts.maps import MapFile, MapTable, open_map
 from mlpmds_cli.io.artifacts.samples import WEIGHT
 from mlpmds_cli.io.files.paths import extension
@@ -20,9 +19,6 @@ from mlpmds_cli.io.files.streams import atomic_output, check_outputs
 from mlpmds_cli.io.points.names import find_column
 from mlpmds_cli.quality.truth import could_be_metres
 from mlpmds_cli.settings import ReadOptions
-
-if TYPE_CHECKING:
-    from mlpmds_cli.plots.colours import Colouring
 
 IMAGE_FORMATS = ("png", "svg", "pdf")
 _MOST_NAMED = 60
@@ -85,10 +81,11 @@ def _map(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
         from mlpmds_cli.plots.tissot import draw_distortion
 
         return functools.partial(draw_distortion, model, points=positions[:2])
+    from mlpmds_cli.plots.colours import colour_by
     from mlpmds_cli.plots.maps import MapRows, draw_map
 
     rows = MapRows(positions, None if read.features else _places(file, table))
-    colouring = _colouring(table, color)
+    colouring = colour_by(table.carried, color, table.shown) if color else None
     if colouring and (settings.color or np.ptp(colouring.values)):
         rows = replace(rows, colouring=colouring)
     if names and len(table.shown) <= _MOST_NAMED:
@@ -132,12 +129,12 @@ def _sample(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing
     table = _read_while_loading(file, read, {color}, settings.jobs)
     if table.coordinates is None:
         raise MlpmdsError(f"{file.name} has no latitude and longitude; give its `features`")
+    from mlpmds_cli.plots.colours import colour_by
     from mlpmds_cli.plots.maps import draw_sample
 
     points = table.of_shown(table.coordinates), table.of_shown(table.weights)
-    return functools.partial(
-        draw_sample, *points, read.features, colouring=_colouring(table, color)
-    )
+    colouring = colour_by(table.carried, color, table.shown) if color else None
+    return functools.partial(draw_sample, *points, read.features, colouring=colouring)
 
 
 def _model(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
@@ -155,29 +152,17 @@ def _report(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing
 
 
 def _cloud(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
-    from mlpmds_cli.io.formats.readers import read_table
+    from mlpmds_cli.io.multiview.clouds import read_cloud
     from mlpmds_cli.plots.cloud import draw_cloud
 
-    table = read_table(file.path, read.encoding)
-    return lambda title: draw_cloud(table, file.record, None if settings.title is None else title)
+    if (record := file.record) is None:
+        raise MlpmdsError("this cloud holds no projections to draw; write it as Parquet")
+    cloud = read_cloud(file.path)
+    return lambda title: draw_cloud(cloud, record, None if settings.title is None else title)
 
 
 def _color_column(file: MapFile, settings: PlotSettings) -> str | None:
     return settings.color and find_column(settings.color, file.schema.names, file.name)
-
-
-def _colouring(table: MapTable, name: str | None) -> "Colouring | None":
-    from mlpmds_cli.plots.colours import Categories, Numbers
-
-    if not name:
-        return None
-    column = table.carried[name]
-    if (numbers := as_numbers(column)) is not None:
-        return Numbers(name, table.of_shown(numbers))
-    if (days := as_dates(column)) is not None:
-        return Numbers(name, table.of_shown(days), dates=True)
-    codes, names = as_categories(column, name)
-    return Categories(name, table.of_shown(codes), names)
 
 
 _DRAWINGS: dict[str, Callable[[MapFile, ReadOptions, PlotSettings], Drawing]] = {

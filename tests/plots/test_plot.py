@@ -17,8 +17,7 @@ from matplotlib.image import imread
 from benchmarks.inputs import PLACES
 from mlpmds_cli import MLPMDS
 from mlpmds_cli.earth.coordinates import cartesian, spiral
-from mlpmds_cli.io.artifacts.colours import as_categories, as_dates, as_numbers
-from mlpmds_cli.plots.colours import Categories
+from mlpmds_cli.plots.colours import Categories, as_categories, as_dates, as_numbers
 from mlpmds_cli.plots.graticule import infer_graticule
 from mlpmds_cli.plots.maps import MapRows, draw_map
 from mlpmds_cli.plots.style import PALETTE, render
@@ -60,6 +59,14 @@ def artifacts(tmp_path_factory, mlpmds):
 def test_each_artifact_gets_its_figure(artifacts, mlpmds, arguments, texts):
     svg = mlpmds("plot", *arguments.split(), "-o", "-", "--format", "svg", cwd=artifacts).stdout
     assert texts <= set(texts_of(svg))
+
+
+def test_a_report_with_figures_that_are_no_numbers_is_drawn(tmp_path, mlpmds, summary):
+    (tmp_path / "map.csv").write_text("lat,lon,map_x,map_y\n38,24,0,0\n38,24,3,4\n")
+    score = summary("eval", tmp_path / "map.csv", "-o", tmp_path / "report.parquet")
+    assert score["mean_relative_error"] is None
+    svg = mlpmds("plot", tmp_path / "report.parquet", "-o", "-", "--format", "svg").stdout
+    assert "RMS 5 m" in texts_of(svg)
 
 
 def test_a_cloud_is_compared_and_drawn(tmp_path, mlpmds, summary):

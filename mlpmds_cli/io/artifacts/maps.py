@@ -25,6 +25,7 @@ from mlpmds_cli.io.formats.parquet.geoparquet import geo_metadata
 from mlpmds_cli.io.formats.readers import open_reader
 from mlpmds_cli.io.formats.schemas import unify
 from mlpmds_cli.io.points.axes import is_header
+from mlpmds_cli.io.points.marks import HUGE
 from mlpmds_cli.io.points.names import find_column, geographic_pairs, list_names, match_column
 from mlpmds_cli.io.points.source import PointBatch, PointSource, RowCounts, open_files
 from mlpmds_cli.settings import ReadOptions
@@ -33,8 +34,6 @@ if TYPE_CHECKING:
     from mlpmds_cli.model.projection import Model
 
 _CLOUD_COLUMNS = ("point", "x", "y", "z")
-# Some tools write a huge number for a point that they cannot place.
-_FAR = 1e30
 
 
 @dataclass(frozen=True)
@@ -56,8 +55,8 @@ class MapTable:
 
     @property
     def placed(self) -> Bools:
-        """Which rows have a position."""
-        return np.asarray(((self.positions < _FAR) & (self.positions > -_FAR)).all(axis=0))
+        """Which rows have a position. Some tools write a huge number for those without."""
+        return np.asarray(((self.positions < HUGE) & (self.positions > -HUGE)).all(axis=0))
 
     @cached_property
     def shown(self) -> Bools:

@@ -13,9 +13,9 @@ from mlpmds_cli.quality.cloud import (
     chamfer_distance,
     diameter,
     in_same_order,
-    point_distances,
     transformed,
 )
+from mlpmds_cli.quality.truth import euclidean
 from mlpmds_cli.units import format_count
 
 
@@ -40,7 +40,7 @@ def compare_clouds(
         )
     transform = align(cloud.positions[:, own], truth, alignment)
     moved = transformed(transform, cloud.positions)
-    distances = point_distances(moved[:, own], truth)
+    distances = euclidean(moved[:, own], truth)
     width = diameter(reference.positions)
     summary = CloudComparison(
         alignment=alignment,
