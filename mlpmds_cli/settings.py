@@ -3,15 +3,32 @@
 This module imports nothing heavy, so that `help` can show the defaults.
 """
 
+import inspect
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from os import PathLike
+from typing import Any, TypeVar
 
 DEFAULT_SEED = 0
 # A pass of MDS over all pairs of this many takes about a minute.
 MOST_POINTS = 300_000
-SAMPLE_METHODS = ("cells", "dbscan", "uniform")
-METRICS = ("geodesic", "haversine", "euclidean")
-OBJECTIVES = ("stress", "sammon", "log")
+# Each name stands for an object, which `lookup` loads.
+SAMPLERS = {
+    "cells": "sampling.samplers:CellSampler",
+    "dbscan": "sampling.dbscan:DbscanSampler",
+    "uniform": "sampling.samplers:UniformSampler",
+}
+FEATURE_SAMPLERS = {"cells": "sampling.samplers:ClusterSampler", "uniform": SAMPLERS["uniform"]}
+METRICS = {
+    "geodesic": "mds.metrics:Geodesic",
+    "haversine": "mds.metrics:Haversine",
+    "euclidean": "mds.metrics:Chord",
+}
+OBJECTIVES = {
+    "stress": "mds.objectives:STRESS",
+    "sammon": "mds.objectives:SAMMON",
+    "log": "mds.objectives:LOG",
+}
 SOLVERS = ("lbfgs", "smacof", "classical")
 ACTIVATIONS = ("isru", "tanh", "relu")
 OPTIMIZERS = ("auto", "lm", "adam")
@@ -19,9 +36,9 @@ NETWORK_INPUTS = ("base", "cartesian", "polar")
 LANDMARK_CHOICES = ("random", "maxmin")
 # Solving the landmarks takes time in their square: this many take about a minute.
 MOST_LANDMARKS = 20_000
-CHOICES = {
+CHOICES: dict[str, Collection[Any]] = {
     "choice": LANDMARK_CHOICES,
-    "method": SAMPLE_METHODS,
+    "method": SAMPLERS,
     "metric": METRICS,
     "objective": OBJECTIVES,
     "solver": SOLVERS,
@@ -120,3 +137,13 @@ class Workers:
 
     jobs: int | None = None
     scheduler: str | None = None
+
+
+Settings = TypeVar("Settings")
+
+
+def settings_from(kind: type[Settings], options: Mapping[str, Any]) -> Settings:
+    """From options by name, as a record or an estimator has them. Others keep their defaults."""
+    names = options.keys() & inspect.signature(kind).parameters
+    given = {name: options[name] for name in names}
+    return kind(**given | {name: tuple(v) for name, v in given.items() if isinstance(v, list)})

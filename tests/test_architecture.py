@@ -18,6 +18,7 @@ LAYERS = [
     "mds",
     "model",
     "quality",
+    "pipeline",
     "mpse",
     "io",
     "report",
@@ -44,7 +45,8 @@ def rank(folder):
 
 def layer(path):
     parts = path.relative_to(PACKAGE).parts
-    return parts[0] if len(parts) > 1 else PACKAGE.name
+    name = parts[0].removesuffix(".py")
+    return name if len(parts) > 1 or name in LAYERS else PACKAGE.name
 
 
 def test_every_folder_has_a_layer():

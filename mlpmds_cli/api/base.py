@@ -1,7 +1,7 @@
 """What every estimator does with its model once it has one."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, Self
 
@@ -24,18 +24,17 @@ from mlpmds_cli.api.inputs import (
 from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.models import load_model, save_model
+from mlpmds_cli.io.artifacts.samples import map_columns
 from mlpmds_cli.io.files.streams import PathLike
-from mlpmds_cli.model.distortion import tissot
-from mlpmds_cli.model.inverse import Inverse
-from mlpmds_cli.model.projection import Model
-from mlpmds_cli.sampling.samplers import Drawn, make_sampler, weighted
-from mlpmds_cli.settings import DEFAULT_SEED, SampleSettings
-from mlpmds_cli.stages.project.additions import map_columns
+from mlpmds_cli.model.model import Model
+from mlpmds_cli.model.projection import tissot
+from mlpmds_cli.model.spaces import space_of
+from mlpmds_cli.pipeline import Pipeline, Reduce, Scan
+from mlpmds_cli.settings import DEFAULT_SEED
 from mlpmds_cli.threads import keep_freed_memory, ordered_map
 
 _TASK_ROWS = 1 << 17
 RandomState = int | np.random.RandomState | np.random.Generator | None
-Draw = Callable[[SampleSettings], Drawn]
 
 
 @cache
@@ -48,13 +47,14 @@ class MapEstimator(TransformerMixin, BaseEstimator):
     """A transformer whose fitted state is `model_`. Subclasses say how to learn it."""
 
     order: str | None
+    metric: str | None
     include_zero: bool
     random_state: RandomState
     n_jobs: int | None
     _pair: tuple[str, ...] = ()  # the names of latitude and longitude in the table given to `fit`
 
-    def _learn(self, draw: Draw, features: tuple[str, ...], seed: int) -> Model:
-        """A model of the rows that `draw` samples."""
+    def _learn(self, pipeline: Pipeline, scan: Scan) -> Model:
+        """A model of the rows that `scan` passes over."""
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -72,22 +72,18 @@ class MapEstimator(TransformerMixin, BaseEstimator):
             raise MlpmdsError("X has no point to learn from")
         count = coordinates.shape[1]
         weights = None if sample_weight is None else _checked_weights(sample_weight, count)
-        seed = _seed(self.random_state)
 
-        def draw(settings: SampleSettings) -> Drawn:
-            sampler = make_sampler(settings, not features, seed)
-
-            def reduce(rows: Ints) -> Any:
-                return sampler.reduce(
-                    coordinates[:, rows], None if weights is None else weights[rows]
-                )
+        def scan(reduce: Reduce) -> Iterator[Any]:
+            def task(rows: Ints) -> Any:
+                return reduce(coordinates[:, rows], None if weights is None else weights[rows])
 
             batches = np.array_split(np.flatnonzero(usable), 1 + usable.sum() // _TASK_ROWS)
-            return weighted(sampler.finish(ordered_map(reduce, batches, self._jobs)), settings)
+            return ordered_map(task, batches, self._jobs)
 
+        space = space_of(features, None, self.metric)
         # With more BLAS threads than one, the model would depend on the number of cores.
         with _pools().limit(limits=1):
-            model = self._learn(draw, features, seed)
+            model = self._learn(Pipeline(space, _seed(self.random_state), self._jobs), scan)
         self.model_ = model.weighted_by(weight_column(X, sample_weight))
         return self
 
@@ -105,7 +101,7 @@ class MapEstimator(TransformerMixin, BaseEstimator):
         if set(map_columns(2)) <= set(column_names(X)):
             X = np.column_stack([X[name] for name in map_columns(2)])
         positions = check_array(X, dtype=np.float64, ensure_all_finite=False).T
-        inverse = Inverse(self.model_)
+        inverse = self.model_.earth_map("The inverse").inverse
         if len(positions) != 2:
             raise MlpmdsError(f"positions have two columns, x and y; these have {len(positions)}")
         coordinates, _ = self._in_parallel(lambda block, _: inverse(block), positions, 2)
@@ -114,9 +110,9 @@ class MapEstimator(TransformerMixin, BaseEstimator):
     def distortion(self, X: Any) -> dict[str, Floats]:
         """Tissot's measures at each row, under the names that `project` uses."""
         coordinates = self._coordinates(X, fitting=False)
-        self.model_.require_earth_map("distortion")
+        projection = self.model_.earth_map("distortion")
         check_degrees(coordinates)
-        return tissot(self.model_, coordinates)
+        return tissot(projection, coordinates)._asdict()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """map_x, map_y and map_z, as far as the map has them."""
@@ -135,15 +131,20 @@ class MapEstimator(TransformerMixin, BaseEstimator):
         """A fitted estimator from any model file. `order` is that of the arrays it will get."""
         model, estimator = load_model(path), cls()
         recorded = {key: value for stage in model.settings.values() for key, value in stage.items()}
-        recorded |= {"order": "features" if model.features else order, "random_state": model.seed}
+        recorded |= {
+            "order": "features" if model.space.features else order,
+            "random_state": model.seed,
+        }
         estimator.set_params(
             **{key: recorded[key] for key in estimator.get_params() & recorded.keys()}
         )
         estimator.model_ = model
-        if model.features:
-            estimator.n_features_in_ = len(model.features)
-            if model.features != tuple(f"x{index}" for index in range(len(model.features))):
-                estimator.feature_names_in_ = np.array(model.features, dtype=object)
+        if model.space.features:
+            estimator.n_features_in_ = len(model.space.features)
+            if model.space.features != tuple(
+                f"x{index}" for index in range(len(model.space.features))
+            ):
+                estimator.feature_names_in_ = np.array(model.space.features, dtype=object)
         return estimator
 
     def _coordinates(self, X: Any, fitting: bool) -> Floats:
@@ -164,7 +165,7 @@ class MapEstimator(TransformerMixin, BaseEstimator):
                 self.feature_names_in_ = np.array(names, dtype=object)
             elif hasattr(self, "feature_names_in_"):
                 del self.feature_names_in_
-        altitude = None if fitting else self.model_.altitude
+        altitude = None if fitting else self.model_.space.altitude
         if pair:
             coordinates, outliers = read_places(X, pair, altitude)
             coordinates[:, outliers & fitting] = np.nan
@@ -185,7 +186,7 @@ class MapEstimator(TransformerMixin, BaseEstimator):
         coordinates = self._coordinates(X, fitting=False)
 
         def project(block: Floats, first_row: int) -> tuple[Floats, Bools]:
-            if not self.model_.features:
+            if not self.model_.space.features:
                 check_degrees(block, first_row)
             return self.model_.project(block)
 

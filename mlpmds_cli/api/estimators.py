@@ -1,14 +1,9 @@
 """MLP-MDS and Landmark MDS as scikit-learn transformers."""
 
-from dataclasses import asdict, fields, replace
-from typing import Any
-
-from mlpmds_cli.api.base import Draw, MapEstimator, RandomState
+from mlpmds_cli.api.base import MapEstimator, RandomState
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.mds.embed import embed_points
-from mlpmds_cli.model.learning import learn, resolve_metric
-from mlpmds_cli.model.projection import Model
-from mlpmds_cli.model.triangulation import learn_landmarks
+from mlpmds_cli.model.model import Model
+from mlpmds_cli.pipeline import Pipeline, Scan
 from mlpmds_cli.settings import (
     CHOICES,
     DEFAULT_SEED,
@@ -16,7 +11,9 @@ from mlpmds_cli.settings import (
     LandmarkSettings,
     MdsSettings,
     SampleSettings,
+    Settings,
     TrainSettings,
+    settings_from,
 )
 
 
@@ -40,10 +37,12 @@ class MLPMDS(MapEstimator):
         size: int = SampleSettings.size,
         method: str = SampleSettings.method,
         weights: bool = SampleSettings.weights,
+        eps_km: tuple[float, ...] = SampleSettings.eps_km,
         metric: str | None = MdsSettings.metric,
         objective: str = MdsSettings.objective,
         solver: str = MdsSettings.solver,
         dim: int = MdsSettings.dim,
+        max_passes: int = MdsSettings.max_passes,
         layers: tuple[int, ...] = TrainSettings.layers,
         activation: str | None = TrainSettings.activation,
         optimizer: str = TrainSettings.optimizer,
@@ -57,20 +56,18 @@ class MLPMDS(MapEstimator):
         self.order, self.include_zero = order, include_zero
         self.size, self.method, self.weights = size, method, weights
         self.metric, self.objective, self.solver, self.dim = metric, objective, solver, dim
+        self.eps_km, self.max_passes = eps_km, max_passes
         self.layers, self.activation, self.optimizer = layers, activation, optimizer
         self.inputs, self.epochs, self.learning_rate = inputs, epochs, learning_rate
         self.random_state, self.n_jobs = random_state, n_jobs
 
-    def _learn(self, draw: Draw, features: tuple[str, ...], seed: int) -> Model:
-        sampling, training = _settings(self, SampleSettings), _settings(self, TrainSettings)
-        scaling = resolve_metric(_settings(self, MdsSettings), not features)
-        sample = draw(sampling).sample
-        embedding = embed_points(
-            sample.coordinates, sample.weights, scaling, not features, seed, self._jobs
-        )
+    def _learn(self, pipeline: Pipeline, scan: Scan) -> Model:
+        sampling, scaling = _settings(self, SampleSettings), _settings(self, MdsSettings)
+        training = _settings(self, TrainSettings)
+        drawn = pipeline.draw(scan, sampling)
+        model, embedding, _ = pipeline.learn(drawn, sampling, scaling, training)
         self.stress_ = embedding.stress
-        model, _ = learn(sample, embedding.positions, scaling, training, seed, features)
-        return replace(model, settings={"sample": asdict(sampling)} | model.settings)
+        return model
 
 
 class LandmarkMDS(MapEstimator):
@@ -92,24 +89,21 @@ class LandmarkMDS(MapEstimator):
         self.landmarks, self.choice, self.metric, self.dim = landmarks, choice, metric, dim
         self.random_state, self.n_jobs = random_state, n_jobs
 
-    def _learn(self, draw: Draw, features: tuple[str, ...], seed: int) -> Model:
+    def _learn(self, pipeline: Pipeline, scan: Scan) -> Model:
         settings = _settings(self, LandmarkSettings)
         if not settings.dim < settings.landmarks <= MOST_LANDMARKS:
             raise MlpmdsError(f"landmarks must be from {settings.dim + 1} to {MOST_LANDMARKS:,}")
-        model, self.eigenvalues_, _ = learn_landmarks(
-            draw, settings, seed, features, jobs=self._jobs
-        )
+        model, _, self.eigenvalues_, _ = pipeline.triangulate(scan, settings)
         return model
 
 
-def _settings(estimator: MapEstimator, kind: Any) -> Any:
+def _settings(estimator: MapEstimator, kind: type[Settings]) -> Settings:
     """The estimator's parameters that belong to one of the settings classes, checked."""
     parameters = estimator.get_params()
-    chosen = {each.name: parameters[each.name] for each in fields(kind) if each.name in parameters}
-    for name, value in chosen.items():
-        if name in CHOICES and value not in (*CHOICES[name], getattr(kind, name)):
+    for name, value in parameters.items():
+        if name in CHOICES and value not in (*CHOICES[name], getattr(kind, name, value)):
             options = ", ".join(map(str, CHOICES[name]))
             raise MlpmdsError(f"{name} is {value!r}; it must be one of {options}")
-        if name in ("size", "epochs", "learning_rate") and not value > 0:
+        if name in ("size", "max_passes", "epochs", "learning_rate") and not value > 0:
             raise MlpmdsError(f"{name} is {value!r}; it must be above zero")
-    return kind(**chosen)
+    return settings_from(kind, parameters)

@@ -1,7 +1,5 @@
 """`mlpmds export`."""
 
-from typing import Any
-
 import click
 
 from mlpmds_cli.cli import options
@@ -24,7 +22,9 @@ from mlpmds_cli.units import format_length
     help="Where the folder will be when it is used; '' for PROJ's own.  [default: where it is]",
 )
 @reported
-def command(**arguments: Any) -> Outcome:
+def command(
+    model_path: str, output: str, tolerance: float | None, mesh_folder: str | None
+) -> Outcome:
     """Write a model as a CRS for PROJ, GDAL and GeoPandas.
 
     \b
@@ -34,12 +34,12 @@ def command(**arguments: Any) -> Outcome:
     """
     from mlpmds_cli.stages.export import export
 
-    summary = export(**arguments)
+    summary = export(model_path, output, tolerance, mesh_folder)
     text = (
-        f"Wrote {', '.join(summary['files'])} ({summary['triangles']:,} triangles).\n"
-        f"Through PROJ, {summary['checked_points']:,} points of the domain are within "
-        f"{format_length(summary['largest_error_m'])} of the model "
-        f"({summary['largest_error_share']:.1e} of the map's width); "
-        f"RMS {format_length(summary['rms_error_m'])}."
+        f"Wrote {', '.join(summary.files)} ({summary.triangles:,} triangles).\n"
+        f"Through PROJ, {summary.checked_points:,} points of the domain are within "
+        f"{format_length(summary.largest_error_m)} of the model "
+        f"({summary.largest_error_share:.1e} of the map's width); "
+        f"RMS {format_length(summary.rms_error_m)}."
     )
     return Outcome(summary, text)

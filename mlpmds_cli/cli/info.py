@@ -5,6 +5,8 @@ from typing import Any
 import click
 
 from mlpmds_cli.cli.reporting import Outcome, reported
+from mlpmds_cli.results import as_json
+from mlpmds_cli.terminal import escape_line
 from mlpmds_cli.units import format_length
 
 
@@ -21,11 +23,13 @@ def command(artifact: str) -> Outcome:
     from mlpmds_cli.stages.info import info
 
     summary = info(artifact)
-    shown = {key: value for key, value in summary.items() if key != "settings"}
-    if summary["kind"] == "model" and not summary["features"]:
-        shown |= {key: format_length(summary[key]) for key in ("domain_margin", "width")}
-        shown["tear"] = _tear(summary["tear"])
-    settings = summary["settings"]
+    shown = {key: value for key, value in as_json(summary).items() if key != "settings"}
+    if summary.kind == "model" and not shown["features"]:
+        shown |= {
+            key: format_length(shown[key]) for key in ("domain_margin", "width") if key in shown
+        }
+        shown["tear"] = _tear(shown.get("tear"))
+    settings = summary.settings
     staged = all(isinstance(value, dict) for value in settings.values())
     shown |= settings if staged else {"settings": settings}
     rows = {key.replace("_", " "): _text(value) for key, value in shown.items()}
@@ -51,5 +55,4 @@ def _text(value: Any) -> str:
         return ", ".join(map(_text, value[:40])) + ", ..." * (len(value) > 40)
     if isinstance(value, float):
         return f"{value:.7g}"
-    # A file's own text must not reach the terminal as control codes.
-    return "" if value is None else repr(str(value))[1:-1]
+    return "" if value is None else escape_line(str(value))

@@ -1,6 +1,6 @@
-"""The options and the wording of the three learning stages, which `run` has too."""
+"""The options of the three learning stages, which `run` has too."""
 
-import math
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -8,14 +8,13 @@ import click
 from mlpmds_cli import settings
 from mlpmds_cli.cli.options import Decorator, Finite, ListOf, bundle
 from mlpmds_cli.settings import MdsSettings, SampleSettings, TrainSettings
-from mlpmds_cli.units import format_length
 
 
 def _option(flag: str, kind: Any, default: Any, text: str, **more: Any) -> Decorator:
     return click.option(flag, type=kind, default=default, show_default=True, help=text, **more)
 
 
-def _choice(flag: str, choices: tuple[str, ...], default: str | None, text: str) -> Decorator:
+def _choice(flag: str, choices: Iterable[str], default: str | None, text: str) -> Decorator:
     return _option(flag, click.Choice(choices, case_sensitive=False), default, text)
 
 
@@ -30,7 +29,7 @@ sampling = bundle(
         SampleSettings.size,
         "Points in the sample.",
     ),
-    _choice("--method", settings.SAMPLE_METHODS, SampleSettings.method, "How to choose them."),
+    _choice("--method", settings.SAMPLERS, SampleSettings.method, "How to choose them."),
     _option(
         "--weights/--no-weights",
         bool,
@@ -99,49 +98,3 @@ training = bundle(
 align_to = click.option(
     "--align-to", type=click.Path(), help="Keep the frame of this earlier model as well as can be."
 )
-
-
-def length(figures: dict[str, Any], key: str) -> str:
-    """A figure that is in metres, under `key_m`, or in the input's own units, under `key`."""
-    return format_length(figures[f"{key}_m"]) if f"{key}_m" in figures else f"{figures[key]:,.4g}"
-
-
-def training_lines(summary: dict[str, Any]) -> list[str]:
-    """What `--holdout` and `--align-to` found."""
-    lines = []
-    if held := summary.get("holdout"):
-        lines.append(
-            f"On {held['points']:,} held-out points: RMSE-D {length(held, 'rmse_d')}, "
-            f"RMSE-DM {length(held, 'rmse_dm')}."
-        )
-    if shift := summary.get("shift"):
-        lines.append(
-            f"Points move from the earlier map by {length(shift, 'rms')} RMS, "
-            f"and at most {length(shift, 'largest')}."
-        )
-    return lines
-
-
-def map_lines(summary: dict[str, Any]) -> str:
-    """The rows of a new map, and last its error."""
-    rows = f"Mapped {summary['description']}"
-    if outside := summary["rows_outside"]:
-        rows += f"; {outside:,} outside the model's domain"
-    error = (
-        f"Distance error: {length(summary, 'rmse')} RMS overall; "
-        f"{100 * summary['neighbour_relative_error']:.2g}% (median) between neighbours about "
-        f"{length(summary, 'neighbour_distance')} apart."
-    )
-    scales = [
-        _scale_at(summary[key]) for key in ("least_scale", "greatest_scale") if key in summary
-    ]
-    scale = [f"Scale: from {' to '.join(scales)}."] if scales else []
-    return "\n".join([f"{rows}.", *training_lines(summary), *scale, error])
-
-
-def _scale_at(found: dict[str, float]) -> str:
-    """With enough digits to show how far the scale is from 1."""
-    digits = min(max(2 - math.ceil(math.log10(abs(found["scale"] - 1) + 1e-9)), 2), 6)
-    north, east = found["latitude"], found["longitude"]
-    place = f"{abs(north):.2f}{'NS'[north < 0]} {abs(east):.2f}{'EW'[east < 0]}"
-    return f"{found['scale']:.{digits}f} at {place}"

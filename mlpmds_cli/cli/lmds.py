@@ -1,12 +1,17 @@
 """`mlpmds lmds`."""
 
-from typing import Any
-
 import click
 
 from mlpmds_cli.cli import learning, options
 from mlpmds_cli.cli.reporting import Outcome, reported
-from mlpmds_cli.settings import LANDMARK_CHOICES, MOST_LANDMARKS, LandmarkSettings
+from mlpmds_cli.settings import (
+    LANDMARK_CHOICES,
+    MOST_LANDMARKS,
+    Destination,
+    LandmarkSettings,
+    ReadOptions,
+    Workers,
+)
 from mlpmds_cli.units import format_count
 
 landmarking = options.bundle(
@@ -41,7 +46,15 @@ landmarking = options.bundle(
 @options.seed
 @options.workers
 @reported
-def command(settings: LandmarkSettings, **arguments: Any) -> Outcome:
+def command(
+    points: tuple[str, ...],
+    read: ReadOptions,
+    workers: Workers,
+    destination: Destination,
+    save_model: str | None,
+    seed: int,
+    settings: LandmarkSettings,
+) -> Outcome:
     """Map points by Landmark MDS.
 
     Classical MDS lays out a few landmarks, and each row is placed by its distances to them. This
@@ -53,8 +66,10 @@ def command(settings: LandmarkSettings, **arguments: Any) -> Outcome:
     """
     if settings.landmarks <= (dim := settings.dim):
         raise click.UsageError(f"{dim} dimensions need --landmarks {dim + 1} or more")
-    from mlpmds_cli.stages.lmds import lmds
+    from mlpmds_cli.report.learning import map_lines
+    from mlpmds_cli.stages.run import MapJob
 
-    summary = lmds(settings=settings, **arguments)
-    head = f"Laid out {format_count(summary['landmarks'], 'landmark')}."
-    return Outcome(summary, f"{head}\n{learning.map_lines(summary)}")
+    summary = MapJob(points, read, workers, destination, save_model, seed).lmds(settings)
+    rows, head = summary.new.written, f"Laid out {format_count(summary.landmarks, 'landmark')}."
+    lines = map_lines(rows.description, rows.rows_outside, summary.new.estimate, [])
+    return Outcome(summary, "\n".join([head, *lines]))

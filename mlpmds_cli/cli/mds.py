@@ -1,19 +1,17 @@
 """`mlpmds mds`."""
 
-from typing import Any
-
 import click
 
 from mlpmds_cli.cli import learning, options
 from mlpmds_cli.cli.reporting import Outcome, reported
-from mlpmds_cli.settings import ReadOptions
+from mlpmds_cli.settings import Destination, MdsSettings, ReadOptions
 
 
 @click.command("mds")
 @options.points
-@options.piped_output("The embedding: the input with map_x and map_y.")
-@options.table_format
-@options.prefix
+@options.destination(
+    "The embedding: the input with map_x and map_y.  [default: -]", options.prefix, default="-"
+)
 @click.option("--precomputed", is_flag=True, help="The input is a matrix of distances.")
 @learning.scaling
 @options.read
@@ -21,7 +19,13 @@ from mlpmds_cli.settings import ReadOptions
 @options.jobs
 @reported
 def command(
-    points: tuple[str, ...], read: ReadOptions, precomputed: bool, prefix: str, **arguments: Any
+    points: tuple[str, ...],
+    destination: Destination,
+    precomputed: bool,
+    scaling: MdsSettings,
+    read: ReadOptions,
+    seed: int | None,
+    jobs: int | None,
 ) -> Outcome:
     """Lay out every row by exact metric MDS.
 
@@ -33,31 +37,24 @@ def command(
       mlpmds mds sample.parquet -o embedding.parquet
       mlpmds mds roads.csv --precomputed -o cities.csv
     """
-    if precomputed and (len(points) > 1 or arguments["scaling"].metric):
+    if precomputed and (len(points) > 1 or scaling.metric):
         raise click.UsageError("--precomputed takes one matrix, and no --metric")
     if precomputed and read != ReadOptions(encoding=read.encoding):
         raise click.UsageError("--precomputed takes no options for rows and columns but --encoding")
+    from mlpmds_cli.mds.objectives import objective_named
     from mlpmds_cli.stages.mds import mds, mds_precomputed
 
     if precomputed:
-        summary = mds_precomputed(points[0], encoding=read.encoding, **arguments)
+        summary = mds_precomputed(points[0], destination, read.encoding, scaling, seed, jobs)
     else:
-        summary = mds(points, read=read, prefix=prefix, **arguments)
-    return Outcome(summary, _describe(summary))
-
-
-def _describe(summary: dict[str, Any]) -> str:
-    text = (
-        f"Laid out {summary['description']}: normalised stress {summary['stress']:.6g}, "
-        f"RMS error {learning.length(summary, 'rmse')}"
-    )
-    if "sammon_error" in summary:
-        text += f", Sammon's error {summary['sammon_error']:.6g}"
-    if "rms_log_error" in summary:
-        text += f", RMS log error {summary['rms_log_error']:.6g}"
-    if "eigenvalues" in summary:
+        summary = mds(points, destination, read, scaling, seed, jobs)
+    figures = summary.figures
+    text = f"normalised stress {figures.stress:.6g}, RMS error {figures.rmse}"
+    if measure := objective_named(scaling.objective).measure:
+        text += f", {measure.label} {figures.measured[measure.key]:.6g}"
+    if figures.eigenvalues is not None:
         shown = (
-            f"{value:,.2f}" if value >= 1e3 else f"{value:.6g}" for value in summary["eigenvalues"]
+            f"{value:,.2f}" if value >= 1e3 else f"{value:.6g}" for value in figures.eigenvalues
         )
         text += f"; eigenvalues {' and '.join(shown)}"
-    return text + "."
+    return Outcome(summary, f"Laid out {summary.description}: {text}.")

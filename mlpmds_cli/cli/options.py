@@ -77,12 +77,6 @@ def output(what: str, required: bool = True) -> Decorator:
     return click.option("-o", "--output", required=required, type=click.Path(), help=what)
 
 
-def piped_output(what: str) -> Decorator:
-    """`-o`, for a command that is a link in a pipe unless it is given."""
-    text = f"{what}  [default: -]"
-    return click.option("-o", "--output", default="-", type=click.Path(), help=text)
-
-
 def destination(what: str, *more: Decorator, **settings: Any) -> Decorator:
     """`-o`, `--format` and perhaps `prefix`, as a `Destination`. `settings` are those of `-o`."""
     settings = settings or {"required": True}

@@ -1,11 +1,17 @@
 """`mlpmds run`."""
 
-from typing import Any
-
 import click
 
 from mlpmds_cli.cli import learning, options
 from mlpmds_cli.cli.reporting import Outcome, reported
+from mlpmds_cli.settings import (
+    Destination,
+    MdsSettings,
+    ReadOptions,
+    SampleSettings,
+    TrainSettings,
+    Workers,
+)
 
 
 @click.command("run")
@@ -20,7 +26,18 @@ from mlpmds_cli.cli.reporting import Outcome, reported
 @options.seed
 @options.workers
 @reported
-def command(**arguments: Any) -> Outcome:
+def command(
+    points: tuple[str, ...],
+    read: ReadOptions,
+    workers: Workers,
+    destination: Destination,
+    save_model: str | None,
+    seed: int,
+    sampling: SampleSettings,
+    scaling: MdsSettings,
+    training: TrainSettings,
+    align_to: str | None,
+) -> Outcome:
     """Learn the best flat map of some points, and put them on it.
 
     This is sample, mds, train and project in one process.
@@ -30,7 +47,13 @@ def command(**arguments: Any) -> Outcome:
       mlpmds run places.csv -o map.parquet --save-model model.npz
       mlpmds run allCountries.zip --where country_code=GR -o greece.csv
     """
-    from mlpmds_cli.stages.run import run
+    from mlpmds_cli.report.learning import map_lines, training_lines
+    from mlpmds_cli.stages.run import MapJob
 
-    summary = run(**arguments)
-    return Outcome(summary, learning.map_lines(summary))
+    job = MapJob(points, read, workers, destination, save_model, seed)
+    summary = job.run(sampling, scaling, training, align_to)
+    rows, more = summary.new.written, training_lines(summary.training)
+    return Outcome(
+        summary,
+        "\n".join(map_lines(rows.description, rows.rows_outside, summary.new.estimate, more)),
+    )

@@ -1,24 +1,29 @@
 """`mlpmds sample`."""
 
-from typing import Any
-
 import click
 
 from mlpmds_cli.cli import learning, options
 from mlpmds_cli.cli.reporting import Outcome, reported
+from mlpmds_cli.settings import Destination, ReadOptions, SampleSettings, Workers
 from mlpmds_cli.units import format_count
 
 
 @click.command("sample")
 @options.points
-@options.piped_output("The sample.")
-@options.table_format
+@options.destination("The sample.  [default: -]", default="-")
 @learning.sampling
 @options.read
 @options.seed
 @options.workers
 @reported
-def command(**arguments: Any) -> Outcome:
+def command(
+    points: tuple[str, ...],
+    destination: Destination,
+    read: ReadOptions,
+    sampling: SampleSettings,
+    seed: int,
+    workers: Workers,
+) -> Outcome:
     """Choose a few weighted points that stand for all.
 
     \b
@@ -28,6 +33,7 @@ def command(**arguments: Any) -> Outcome:
     """
     from mlpmds_cli.stages.sample import sample
 
-    summary = sample(**arguments)
-    chosen = format_count(summary["points"], "point")
-    return Outcome(summary, f"Chose {chosen} from {summary['description']}.")
+    summary = sample(points, destination, read, sampling, seed, workers)
+    return Outcome(
+        summary, f"Chose {format_count(summary.points, 'point')} from {summary.description}."
+    )

@@ -1,11 +1,10 @@
 """`mlpmds train`."""
 
-from typing import Any
-
 import click
 
 from mlpmds_cli.cli import learning, options
 from mlpmds_cli.cli.reporting import Outcome, reported
+from mlpmds_cli.settings import TrainSettings
 from mlpmds_cli.units import format_count
 
 
@@ -15,9 +14,10 @@ from mlpmds_cli.units import format_count
 @learning.training
 @learning.align_to
 @options.inherited_seed
-@options.jobs
 @reported
-def command(jobs: int | None, **arguments: Any) -> Outcome:
+def command(
+    embedding: str, output: str, training: TrainSettings, seed: int | None, align_to: str | None
+) -> Outcome:
     """Learn a model that places any point as MDS placed the sample.
 
     \b
@@ -25,9 +25,10 @@ def command(jobs: int | None, **arguments: Any) -> Outcome:
       mlpmds train embedding.parquet -o model.npz
       mlpmds train embedding.parquet --align-to model.npz -o refit.npz
     """
+    from mlpmds_cli.report.learning import training_lines
     from mlpmds_cli.stages.train import train
 
-    summary = train(**arguments)
-    units = "x".join(map(str, summary["layers"]))
-    head = f"Trained a network of {units} units on {format_count(summary['points'], 'point')}."
-    return Outcome(summary, "\n".join([head, *learning.training_lines(summary)]))
+    summary = train(embedding, output, training, seed, align_to)
+    units, points = "x".join(map(str, summary.training.layers)), summary.training.points
+    head = f"Trained a network of {units} units on {format_count(points, 'point')}."
+    return Outcome(summary, "\n".join([head, *training_lines(summary.training)]))

@@ -1,9 +1,9 @@
-"""Classical MDS: the leading eigenvectors of the double-centred squared distances."""
+"""Classical MDS: the leading eigenvectors of B = -J D² J / 2, where J takes away the mean."""
 
 import numpy as np
 
 from mlpmds_cli.arrays import Floats
-from mlpmds_cli.mds.distances import Space
+from mlpmds_cli.mds.distances import Distances
 from mlpmds_cli.threads import ordered_map
 
 # An eigenvalue below this share of the first is rounding, not a dimension.
@@ -31,13 +31,13 @@ def classical_mds(
 
 
 def classical_layout(
-    space: Space, shares: Floats, dim: int, jobs: int | None = 1
+    distances: Distances, weights: Floats, dim: int, jobs: int | None = 1
 ) -> tuple[Floats, Floats]:
-    """`classical_mds` for a space of any size: a large one is solved without its matrix."""
-    count, everything = len(space), slice(None)
+    """`classical_mds` for any number of items: a large one is solved without its matrix."""
+    count, everything = len(distances), slice(None)
     if count <= _MOST_DENSE:
-        return classical_mds(space.distances(everything, everything, np.float64), dim, shares)
-    roots = np.sqrt(shares)[:, None]
+        return classical_mds(distances.block(everything, everything, np.float64), dim, weights)
+    roots = np.sqrt(weights)[:, None]
 
     def centred(vectors: Floats) -> Floats:
         return vectors - roots * (roots.T @ vectors)
@@ -46,7 +46,7 @@ def classical_layout(
         weighted = centred(vectors) * roots
 
         def block(rows: slice) -> Floats:
-            return np.square(space.distances(rows, everything, np.float64)) @ weighted
+            return np.square(distances.block(rows, everything, np.float64)) @ weighted
 
         starts = range(0, count, _BLOCK_ROWS)
         blocks = ordered_map(block, (slice(start, start + _BLOCK_ROWS) for start in starts), jobs)
@@ -55,13 +55,13 @@ def classical_layout(
     # Subspace iteration. A pass costs its distances, whatever the width of the subspace, so a wide
     # one needs far fewer than ARPACK's or LOBPCG's; a few columns of the matrix nearly span it.
     pivots = np.linspace(0, count - 1, _WIDTH).astype(int)
-    image = centred(np.square(space.distances(pivots, everything, np.float64)).T * roots)
+    image = centred(np.square(distances.block(pivots, everything, np.float64)).T * roots)
     for _ in range(_MOST_PASSES):
         basis = np.linalg.qr(image)[0]
         image = product(basis)
         values, mixes = np.linalg.eigh(basis.T @ image)
-        misses = (image @ mixes - basis @ mixes * values)[:, -dim:]
-        if np.linalg.norm(misses) <= _TOLERANCE * values[-1]:
+        residuals = (image @ mixes - basis @ mixes * values)[:, -dim:]
+        if np.linalg.norm(residuals) <= _TOLERANCE * values[-1]:
             break
     return _positions(values * count, basis @ mixes / (roots * np.sqrt(count)), dim)
 

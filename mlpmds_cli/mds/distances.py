@@ -1,23 +1,19 @@
-"""The things that MDS places, with the true distances between them."""
+"""The true distances between the items that MDS places: from their vectors, or in a matrix."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints, middle, squared_lengths
-from mlpmds_cli.earth import coordinates as earth
-from mlpmds_cli.mds import pairs
-from mlpmds_cli.settings import METRICS
+from mlpmds_cli.arrays import Floats, Ints, squared_lengths
+from mlpmds_cli.mds.kernels import Formula, block_kernel
 
-# Pairs in one block of NumPy work: few enough that its temporaries stay in the cache.
-_BLOCK_PAIRS = 2**16
-# Up to this angle, about 1,000 km, the geodesic formula is within 1e-7 of the distance.
-_FORMULA_REACH = 0.16
+# Up to this many points NumPy is done before numba has loaded, and their pairs take 32 MB.
+MOST_STORED = 4000
 
 
-class Space(Protocol):
-    """Distances are in `unit`s, so no result depends on the input's; most are near `extent`."""
+class Distances(Protocol):
+    """They are in `unit`s, so that no result depends on the input's; most are near `extent`."""
 
     @property
     def unit(self) -> float: ...
@@ -29,41 +25,36 @@ class Space(Protocol):
     def precision(self) -> type:
         """The float type that will do for work on many pairs."""
 
+    @property
+    def vectors(self) -> Floats:
+        """(k, n) vectors that are near each other for items that are."""
+
     def __len__(self) -> int: ...
 
     def take(self, indices: Ints) -> Self: ...
 
-    def distances(self, rows: slice | Ints, columns: slice | Ints, dtype: type) -> Floats: ...
+    def block(self, rows: slice | Ints, columns: slice | Ints, dtype: type) -> Floats:
+        """A block of the distance matrix."""
+
+    def for_all_pairs(self) -> Self:
+        """The same, in the form that gives the whole matrix soonest."""
 
 
 @dataclass(frozen=True)
-class Points:
-    """Points under a metric: (k, n) vectors less their `centre`, which keeps float32 precise."""
+class VectorDistances:
+    """`formula(squared chord, sum of z, difference of z)` between (k, n) vectors.
 
-    metric: int
+    The vectors are less their `centre`, which keeps float32 precise. Work on many pairs is
+    `compiled`, which is worth the time that numba takes to load.
+    """
+
     vectors: Floats
     centre: Floats
     unit: float
+    compiled: bool = False
+
+    formula: ClassVar[Formula]
     precision: ClassVar[type] = np.float32
-
-    @classmethod
-    def on_earth(cls, coordinates: Floats, metric: str) -> "Points":
-        """From (2, n) degrees, or (3, n) with an altitude, which only `euclidean` uses."""
-        if metric == "euclidean":
-            return cls.in_space(earth.cartesian(coordinates))
-        if metric == "geodesic":
-            vectors, unit = earth.reduced_vectors(coordinates), earth.EQUATORIAL_RADIUS
-        else:
-            vectors, unit = earth.normals(coordinates), earth.MEAN_RADIUS
-        centre = middle(vectors)
-        return cls(METRICS.index(metric), vectors - centre, centre, unit)
-
-    @classmethod
-    def in_space(cls, vectors: Floats) -> "Points":
-        """From (P, n) Cartesian coordinates."""
-        centre = middle(vectors)
-        unit = float(np.abs(vectors - centre).max()) or 1.0
-        return cls(pairs.EUCLIDEAN, (vectors - centre) / unit, centre / unit, unit)
 
     @property
     def extent(self) -> float:
@@ -75,69 +66,32 @@ class Points:
     def take(self, indices: Ints) -> Self:
         return replace(self, vectors=self.vectors[:, indices])
 
-    def distances(self, rows: slice | Ints, columns: slice | Ints, dtype: type) -> Floats:
-        """The (rows, columns) block of the distance matrix."""
-        return self.block(self.vectors[:, rows], self.vectors[:, columns], dtype)
+    def for_all_pairs(self) -> Self:
+        return replace(self, compiled=len(self) > MOST_STORED)
 
-    def block(self, rows: Floats, columns: Floats, dtype: type) -> Floats:
+    def block(self, rows: slice | Ints, columns: slice | Ints, dtype: type) -> Floats:
+        return self.across(self.vectors[:, rows], self.vectors[:, columns], dtype)
+
+    def across(self, rows: Floats, columns: Floats, dtype: type) -> Floats:
         """The (m, n) distances between (k, m) and (k, n) vectors that are centred as these are."""
+        if self.compiled and len(rows) == 3:
+            block = np.empty((rows.shape[1], columns.shape[1]))
+            rows, columns = np.ascontiguousarray(rows), np.ascontiguousarray(columns)
+            block_kernel(type(self).formula)(rows, columns, self.centre[-1, 0], block)
+            return block.astype(dtype, copy=False)
         rows, columns = np.ascontiguousarray(rows, dtype), np.ascontiguousarray(columns, dtype)
         return self.between(rows[:, :, None], columns[:, None, :])
-
-    def compiled(self) -> "Points":
-        """The same points, for work on so many pairs that it is worth loading numba."""
-        return self if self.metric == pairs.EUCLIDEAN else _CompiledPoints(**vars(self))
 
     def between(self, first: Floats, second: Floats) -> Floats:
         """Distances between (k, ...) selections of `vectors`, broadcast against each other."""
         gaps = first - second
         height_sum = 2 * (first[-1] + float(self.centre[-1, 0])) - gaps[-1]
-        return pairs.distance(self.metric, squared_lengths(gaps), height_sum, gaps[-1])
-
-
-class _CompiledPoints(Points):
-    def block(self, rows: Floats, columns: Floats, dtype: type) -> Floats:
-        block = np.empty((rows.shape[1], columns.shape[1]))
-        rows, columns = np.ascontiguousarray(rows), np.ascontiguousarray(columns)
-        pairs.compiled_block()(rows, columns, self.centre[-1, 0], self.metric, block)
-        return block.astype(dtype, copy=False)
-
-
-class ExactPoints(Points):
-    """Places in double precision, whose long geodesics come from PROJ: fifty times the work."""
-
-    precision = np.float64
-
-    def compiled(self) -> "Points":
-        return self
-
-    def block(self, rows: Floats, columns: Floats, dtype: type) -> Floats:
-        return super().block(rows, columns, np.float64).astype(dtype, copy=False)
-
-    def between(self, first: Floats, second: Floats) -> Floats:
-        distances = super().between(first, second)
-        if (far := distances > _FORMULA_REACH).any():
-            ends = (np.broadcast_to(end, (3, *far.shape))[:, far] for end in (first, second))
-            places = (earth.from_reduced_vectors(end + self.centre) for end in ends)
-            distances[far] = earth.geodesics(*places) / self.unit
-        return distances
-
-
-def formula_error(distances: Floats) -> Floats:
-    """A bound on the error of `pairs.distance` in these geodesics; both in equatorial radii.
-
-    Lambert's formula measures along the great circle. At an angle r from the antipode the true
-    path leaves it, and is shorter by up to k² / 2r, where k = f pi / 2. The factor that carries
-    this to shorter distances is measured against PROJ.
-    """
-    k = earth.FLATTENING * np.pi / 2
-    bound = k * k * (distances / np.pi) ** 2.5 / np.maximum(np.pi - k - distances, k / 4)
-    return bound * (distances > _FORMULA_REACH)
+        return type(self).formula(squared_lengths(gaps), height_sum, gaps[-1])
 
 
 @dataclass(frozen=True)
-class Matrix:
-    """Items known only by a symmetric (n, n) matrix of distances."""
+class DistanceMatrix:
+    """Items known only by a symmetric (n, n) matrix."""
 
     values: Floats
     unit: float
@@ -145,31 +99,26 @@ class Matrix:
     precision = np.float32
 
     @classmethod
-    def of(cls, values: Floats) -> "Matrix":
+    def of(cls, values: Floats) -> Self:
         return cls(values, float(values.max()) or 1.0)
+
+    @property
+    def vectors(self) -> Floats:
+        return self.block(np.linspace(0, len(self) - 1, 16).astype(int), slice(None), np.float64)
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def take(self, indices: Ints) -> "Matrix":
+    def take(self, indices: Ints) -> Self:
         return replace(self, values=self.values[np.ix_(indices, indices)])
 
-    def distances(self, rows: slice | Ints, columns: slice | Ints, dtype: type) -> Floats:
-        """The (rows, columns) block of the distance matrix."""
+    def for_all_pairs(self) -> Self:
+        return self
+
+    def block(self, rows: slice | Ints, columns: slice | Ints, dtype: type) -> Floats:
         return (self.values[rows][:, columns] / self.unit).astype(dtype, copy=False)
 
 
-def block_rows(columns: int) -> int:
-    """How many rows of this many pairs make a block that fits the cache."""
-    return max(1, _BLOCK_PAIRS // max(columns, 1))
-
-
-def row_blocks(rows: int, columns: int) -> list[slice]:
-    """Slices that cut a (rows, columns) table of pairs into blocks that fit the cache."""
-    step = block_rows(columns)
-    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
-
-
-def blur_of(space: Space, dtype: type) -> Any:
+def epsilon_of(distances: Distances, dtype: type) -> Any:
     """The distance, as a `dtype` scalar, under which rounding hides the gap between two points."""
-    return dtype(np.finfo(dtype).eps * space.extent)
+    return dtype(np.finfo(dtype).eps * distances.extent)

@@ -9,10 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from mlpmds_cli.arrays import Bools, Floats, middle
+from mlpmds_cli.arrays import Bools, Floats, middle, row_blocks
 from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.earth.coordinates import MEAN_RADIUS, normals
-from mlpmds_cli.mds.distances import row_blocks
 from mlpmds_cli.sampling.cells import sample_cells
 from mlpmds_cli.sampling.sample import Sample
 

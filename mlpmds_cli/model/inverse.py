@@ -1,13 +1,14 @@
-"""From the map back to the Earth, by Newton's method on the azimuthal chart."""
+"""From the map back to the Earth, by Newton's method on the chart: p <- p + J^-1 (x - f(p))."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mlpmds_cli.arrays import Bools, Floats, Ints
-from mlpmds_cli.model.distortion import chart_jacobian
-from mlpmds_cli.model.projection import BLOCK_ROWS, Model
+from mlpmds_cli.arrays import Bools, Floats, Ints, row_blocks
+from mlpmds_cli.model.bases import AzimuthalBase
+from mlpmds_cli.model.projection import Placing
 
 _RASTER = 256
 # Steps with the derivative that a start came with, which cost a third of the others; and all steps.
@@ -22,19 +23,22 @@ class Inverse:
     map gets NaN.
     """
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._chart, domain = model.require_earth_map("The inverse")
-        self._rim, self._cell = np.pi * self._chart.radius, domain.cell
-        self._tolerance = 4e-7 * max(model.facts.get("width", 0.0), domain.margin)
+    def __init__(
+        self, base: AzimuthalBase, forward: Placing, jacobian: Callable[[Floats], Floats]
+    ) -> None:
+        """For a map that is given as a function of the base's chart, with its derivative."""
+        self._base, self._forward, self._jacobian = base, forward, jacobian
+        self._chart, self._rim, domain = base.chart, base.rim, base.domain
+        self._cell = domain.cell
 
         # Starts: a lattice on the chart, found through a raster on the map. Those in the domain
         # come last, so that they win a shared cell.
         plane = domain.lattice(0.6, self._rim * (1 - 1e-9), within=1.0)
         self._plane = plane[:, np.argsort(domain.remoteness(plane) == 0, kind="stable")]
-        self._positions, self._inside = model.from_chart(self._plane)
+        self._positions, self._inside = forward(self._plane)
+        self._tolerance = 3e-7 * float(np.ptp(self._positions[:, self._inside], axis=1).max())
         blocks = np.array_split(self._plane, 1 + plane.shape[1] // 2048, axis=1)
-        self._undo = _inverted(np.concatenate([chart_jacobian(model, b) for b in blocks], axis=2))
+        self._undo = _inverted(np.concatenate([jacobian(b) for b in blocks], axis=2))
         size = float(np.ptp(self._positions, axis=1).max()) / (_RASTER - 5)
         self._size, self._corner = size, self._positions.min(axis=1, keepdims=True) - 2 * size
         raster = np.full(_RASTER**2, -1)
@@ -46,8 +50,7 @@ class Inverse:
         count = positions.shape[1]
         coordinates, inside = np.empty((2, count)), np.empty(count, bool)
         with np.errstate(all="ignore"):
-            for start in range(0, count, BLOCK_ROWS):
-                rows = slice(start, start + BLOCK_ROWS)
+            for rows in row_blocks(count, 2):
                 plane, inside[rows] = self._locate(positions[:, rows])
                 coordinates[:, rows] = self._chart.inverse(plane)
         return coordinates, inside
@@ -85,30 +88,32 @@ class Inverse:
 
     def _solve(self, positions: Floats, starts: Ints) -> tuple[Floats, Bools]:
         """Chart positions, NaN where none is found. A start of -1 is the base map's own inverse."""
-        model, undo = self._model, self._undo.take(starts, axis=2)
-        misses = positions - self._positions.take(starts, axis=1)
-        plane = self._plane.take(starts, axis=1) + np.einsum("abn,bn->an", undo, misses)
+        base, undo = self._base, self._undo.take(starts, axis=2)
+        residuals = positions - self._positions.take(starts, axis=1)
+        plane = self._plane.take(starts, axis=1) + np.einsum("abn,bn->an", undo, residuals)
         if (far := starts < 0).any():
-            plane[:, far] = model.linear.T @ (positions[:, far] - model.offset)
-            undo[..., far] = model.linear.T[:, :, None]
+            plane[:, far] = base.linear.T @ (positions[:, far] - base.offset)
+            undo[..., far] = base.linear.T[:, :, None]
         found, inside = np.full(plane.shape, np.nan), np.zeros(len(starts), bool)
         rows, last = np.arange(len(starts)), np.full(len(starts), np.inf)
         for step in range(_STEPS):
             plane *= np.minimum(1, self._rim / np.sqrt(plane[0] ** 2 + plane[1] ** 2))
-            mapped, within = model.from_chart(plane)
+            mapped, within = self._forward(plane)
             if step >= _CHEAP_STEPS:
-                undo = _inverted(chart_jacobian(model, plane))
-            misses = positions - mapped
-            moves = np.einsum("abn,bn->an", undo, misses)
-            miss, move = np.abs(misses).max(axis=0), np.abs(moves).max(axis=0)
-            done = (miss <= self._tolerance) & ((move <= self._tolerance) | (step > _CHEAP_STEPS))
+                undo = _inverted(self._jacobian(plane))
+            residuals = positions - mapped
+            moves = np.einsum("abn,bn->an", undo, residuals)
+            residual, move = np.abs(residuals).max(axis=0), np.abs(moves).max(axis=0)
+            done = (residual <= self._tolerance) & (
+                (move <= self._tolerance) | (step > _CHEAP_STEPS)
+            )
             plane += moves * np.minimum(1, 4 * self._cell / move)
             found[:, rows[done]], inside[rows[done]] = plane[:, done], within[done]
             # Off the map, the search ends up pressed against the rim, and stays there.
-            going = np.flatnonzero(~done & (np.abs(miss - last) > 1e-4 * miss))
+            going = np.flatnonzero(~done & (np.abs(residual - last) > 1e-4 * residual))
             if not len(going):
                 break
-            rows, last = rows[going], miss[going]
+            rows, last = rows[going], residual[going]
             plane, positions, undo = (a.take(going, axis=-1) for a in (plane, positions, undo))
         return found, inside
 

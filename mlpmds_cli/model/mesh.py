@@ -13,8 +13,8 @@ from scipy.spatial import KDTree
 from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.earth.coordinates import MEAN_RADIUS
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.model.inverse import Inverse
-from mlpmds_cli.model.projection import Model
+from mlpmds_cli.model.bases import AzimuthalBase
+from mlpmds_cli.model.projection import Placing
 
 # PROJ refuses a mesh file over 100 MB, which is a little more than this many.
 MOST_TRIANGLES = 1_500_000
@@ -41,15 +41,14 @@ class Mesh(NamedTuple):
 class Mesher:
     """Splits right triangles across their longest side until they follow the model."""
 
-    def __init__(self, model: Model) -> None:
-        chart, domain = model.require_earth_map("export")
-        rim = np.pi * chart.radius
+    def __init__(self, base: AzimuthalBase, forward: Placing, inverse: Placing) -> None:
+        chart, domain, rim = base.chart, base.domain, base.rim
         tear = chart.inverse(np.array([[0.0], [rim]]))[:, 0]
-        self._model, self._cell = model, domain.cell
-        self._base = (
+        self.base, self.forward, self._inverse, self._cell = base, forward, inverse, domain.cell
+        self._azimuthal = (
             f"+proj=aeqd +lat_0={-tear[0]:.12f} +lon_0={chart.longitude:.12f} +R={MEAN_RADIUS:.3f}"
         )
-        self._proj = Proj(self._base)
+        self._proj = Proj(self._azimuthal)
         latitudes, longitudes = chart.inverse(domain.lattice(1, 0.999 * rim))
         self._domain = KDTree(np.transpose(self._proj(longitudes, latitudes)))
 
@@ -83,7 +82,7 @@ class Mesher:
         return positions
 
     def _project(self, source: Floats) -> Floats:
-        return self._model.project(self._degrees(source))[0]
+        return self.forward(self._degrees(source))[0]
 
     def _degrees(self, source: Floats) -> Floats:
         return np.array(self._proj(source[0], source[1], inverse=True))[::-1]
@@ -98,8 +97,8 @@ class Mesher:
     def _good(self, source: Floats, target: Floats, tolerance: float) -> Bools:
         gaps, radii, on_earth = self._remoteness(source)
         probes = (_PROBES @ source).reshape(2, -1)
-        misses = np.hypot(*(self._map(probes) - (_PROBES @ target).reshape(2, -1)))
-        close = misses.reshape(len(_PROBES), -1).max(axis=0) <= np.maximum(tolerance, _LOOSE * gaps)
+        errors = np.hypot(*(self._map(probes) - (_PROBES @ target).reshape(2, -1)))
+        close = errors.reshape(len(_PROBES), -1).max(axis=0) <= np.maximum(tolerance, _LOOSE * gaps)
         # A few probes prove little about a large triangle.
         small = radii <= np.maximum(4 * self._cell, gaps)
         # A triangle that is turned over is too coarse, unless the model itself folds there.
@@ -119,14 +118,14 @@ class Mesher:
         outside = self._remoteness(source[:, triangles])[0] > 0
         flipped = _areas(target[:, triangles]) <= 0
         centres = source[:, triangles[:, flipped]].mean(axis=1)
-        _, folded = self._model.project(self._degrees(centres[:, np.hypot(*centres) < _RIM]))
+        _, folded = self.forward(self._degrees(centres[:, np.hypot(*centres) < _RIM]))
         covers = np.zeros(len(outside), bool)
         if not folded.any():  # else no trimming can save the inverse
             probes = (_PROBES @ target[:, triangles[:, outside & ~flipped]]).reshape(2, -1)
-            inside = Inverse(self._model)(probes)[1]
+            inside = self._inverse(probes)[1]
             covers[outside & ~flipped] = inside.reshape(len(_PROBES), -1).any(axis=0)
         used, kept = np.unique(triangles[:, ~(covers | (flipped & outside))], return_inverse=True)
-        return Mesh(self._base, source[:, used], target[:, used], kept, int(folded.sum()))
+        return Mesh(self._azimuthal, source[:, used], target[:, used], kept, int(folded.sum()))
 
 
 def _areas(corners: Floats) -> Floats:

@@ -100,6 +100,11 @@ class Network:
         return sum(layer.size for layer in self.layers)
 
     @property
+    def widths(self) -> list[int]:
+        """Of the hidden layers."""
+        return [len(layer) for layer in self.layers[:-1]]
+
+    @property
     def sharpness(self) -> Floats:
         """For each weight of the last layer, the greatest slope that 1 of it adds to an output.
 

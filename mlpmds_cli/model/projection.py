@@ -1,146 +1,111 @@
-"""A model: a base map, an optional learned correction, and a domain."""
+"""What every kind of model can do, and the plain form in which it is stored."""
 
-import hashlib
-from dataclasses import dataclass, field, fields, is_dataclass, replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from mlpmds_cli.arrays import Bools, Floats
-from mlpmds_cli.earth.azimuthal import Azimuthal
-from mlpmds_cli.earth.coordinates import EQUATORIAL_RADIUS, canonical, cartesian
-from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.mds.landmarks import Landmarks
-from mlpmds_cli.model.domain import Box, Region, fade
-from mlpmds_cli.model.network import Network
-from mlpmds_cli.model.principal import Principal
+from mlpmds_cli.arrays import Bools, Floats, row_blocks
 
-# Rows at a time: few enough for the cache, many enough that threads seldom wait for the lock.
-BLOCK_ROWS = 32_768
+if TYPE_CHECKING:
+    from pyproj import CRS
+
+# Points in, and points out with whether each is in the domain.
+Placing = Callable[[Floats], tuple[Floats, Bools]]
 
 
 @dataclass(frozen=True)
-class Model:
-    """A map from coordinates to positions.
+class Stored:
+    """Named arrays, and details that fit in JSON."""
 
-    The base is `linear @ chart.forward(coordinates) + offset`. A network whose `inputs` is "base"
-    learned what MDS adds to that; any other learned the whole position. Either fades into the
-    base outside the domain. `landmarks`, if any, place every point by themselves.
+    arrays: dict[str, Any] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
 
-    `features` names the columns of a model that is not of the Earth. `facts` are for `info`.
+    def __or__(self, other: "Stored") -> "Stored":
+        return Stored(self.arrays | other.arrays, self.details | other.details)
+
+
+class CrsRequest(NamedTuple):
+    """A CRS of this `name` for a map this wide, within `tolerance` metres or a default.
+
+    PROJ will look for any side file at `side_path`. Trial files go in `scratch`.
     """
 
-    chart: Azimuthal | Principal
-    linear: Floats
-    offset: Floats
-    domain: Region | Box
-    network: Network | None = None
-    inputs: str = "base"
-    landmarks: Landmarks | None = None
-    metric: str = "geodesic"
-    features: tuple[str, ...] = ()
-    altitude: str | None = None
-    seed: int = 0
-    settings: dict[str, Any] = field(default_factory=dict)
-    facts: dict[str, Any] = field(default_factory=dict)
+    name: str
+    width: float
+    tolerance: float | None
+    side_path: Path
+    scratch: Path
+    seed: int
+
+
+class Exported(NamedTuple):
+    """A CRS, the same as a PROJ pipeline, and its errors in metres at places of the domain."""
+
+    crs: "CRS"
+    pipeline: str
+    errors: Floats
+    tolerance: float
+    side_file: str | None = None
+    triangles: int = 0
+
+
+class Projection(Protocol):
+    """A function from (P, n) coordinates to (dim, n) positions, and the domain that it is for.
+
+    `inverse`, `jacobian`, `grid` and `crs` are only asked of a flat map of the Earth's surface.
+    Each class also has `restored(stored, space)`, the opposite of `stored`.
+    """
 
     @property
-    def dim(self) -> int:
-        return len(self.linear)
+    def dim(self) -> int: ...
 
-    def project(self, coordinates: Floats) -> tuple[Floats, Bools]:
-        """Positions, (dim, n), and whether each is in the domain; NaN and False for NaN input."""
-        count = coordinates.shape[1]
-        positions, inside = np.empty((self.dim, count)), np.empty(count, bool)
-        with np.errstate(invalid="ignore"):
-            for start in range(0, count, BLOCK_ROWS):
-                rows = slice(start, start + BLOCK_ROWS)
-                block = coordinates[:, rows]
-                positions[:, rows], inside[rows] = self.finish(self.chart.forward(block), block)
-        return positions, inside & ~np.isnan(positions[0])
+    def forward(self, coordinates: Floats) -> tuple[Floats, Bools]:
+        """Positions, and whether each is in the domain; NaN and False for NaN."""
 
-    def finish(self, plane: Floats, coordinates: Floats) -> tuple[Floats, Bools]:
-        """`project`, for one block of points whose place on the chart is known."""
-        remoteness = self.domain.remoteness(coordinates if self.features else plane)
-        inside = remoteness == 0
-        if self.landmarks is not None:
-            return self.landmarks.place(coordinates), inside
-        positions = self.linear @ plane
-        positions += self.offset
-        if self.network is not None:
-            correction = self.network(self.network_inputs(plane, coordinates))
-            if self.inputs != "base":
-                correction = correction - positions
-            positions += correction if inside.all() else correction * fade(remoteness)
-        return positions, inside
+    def inverse(self, positions: Floats) -> tuple[Floats, Bools]:
+        """Degrees, and whether each is in the domain; NaN where no place has the position."""
 
-    def from_chart(self, plane: Floats) -> tuple[Floats, Bools]:
-        """`project`, for one block of places given by their position on an azimuthal chart."""
-        if self.inputs == "base" and self.landmarks is None:
-            return self.finish(plane, plane)  # nothing looks at the coordinates
-        assert isinstance(self.chart, Azimuthal)
-        return self.finish(plane, self.chart.inverse(plane))
+    def jacobian(self, coordinates: Floats) -> Floats:
+        """Map metres, x and y, for each metre east and north; (2, 2, n)."""
 
-    def network_inputs(self, plane: Floats, coordinates: Floats) -> Floats:
-        """What the network is shown of some points."""
-        if self.features:
-            return coordinates
-        if self.inputs == "cartesian":
-            return cartesian(coordinates if self.altitude else coordinates[:2]) / EQUATORIAL_RADIUS
-        seen = plane if self.inputs == "base" else np.radians(canonical(coordinates[:2]))
-        if not self.altitude:
-            return seen
-        heights = np.nan_to_num(coordinates[2]) if len(coordinates) > 2 else np.zeros(seen.shape[1])
-        return np.vstack([seen, heights / (1 if self.inputs == "base" else EQUATORIAL_RADIUS)])
+    def grid(self, nodes: int) -> tuple[Floats, Bools]:
+        """Degrees, (2, rows, columns), of a grid over the domain, and which nodes are on Earth."""
 
-    def moved(self, linear: Floats, offset: Floats) -> "Model":
+    def moved(self, linear: Floats, offset: Floats) -> Self:
         """The same map after the rigid move `linear @ positions + offset`."""
-        return replace(
-            self,
-            linear=linear @ self.linear,
-            offset=linear @ self.offset + offset,
-            network=self.network and self.network.moved(linear, offset * (self.inputs != "base")),
-            landmarks=self.landmarks and self.landmarks.moved(linear, offset),
-        )
 
-    def weighted_by(self, column: str | None) -> "Model":
-        """The same map, with the name of the column that weighed its rows, if one did."""
-        return replace(self, facts=self.facts | {"weighted_by": column}) if column else self
+    def crs(self, request: CrsRequest) -> Exported: ...
 
-    @property
-    def is_earth_map(self) -> bool:
-        """Whether it is a flat map of the Earth's surface, which has a scale and an inverse."""
-        return not self.features and self.dim == 2 and not self.altitude
+    def stored(self) -> Stored: ...
 
-    def require_earth_map(self, what: str) -> tuple[Azimuthal, Region]:
-        """The chart and domain of a flat map of the Earth's surface; an error for other models."""
-        if not (isinstance(self.chart, Azimuthal) and isinstance(self.domain, Region)):
-            fault = "maps features, not places"
-        elif self.dim != 2:
-            fault = f"has {self.dim} dimension{'s' * (self.dim > 1)}"
-        elif self.altitude:
-            fault = "depends on altitude"
-        else:
-            return self.chart, self.domain
-        raise MlpmdsError(f"{what} needs a two-dimensional map of the Earth; this model {fault}")
-
-    @cached_property
-    def digest(self) -> str:
-        """A hash of all that decides the positions."""
-        hasher = hashlib.sha256(repr((self.inputs, self.features, self.altitude)).encode())
-        for part in self.chart, self.linear, self.offset, self.domain, self.network, self.landmarks:
-            _feed(hasher, part)
-        return hasher.hexdigest()
+    def parts(self) -> dict[str, Any]:
+        """What it is made of, as JSON for `info`."""
 
 
-def _feed(hasher: Any, part: Any) -> None:
-    if is_dataclass(part):
-        part = tuple(getattr(part, member.name) for member in fields(part))
-    if isinstance(part, tuple):
-        for member in part:
-            _feed(hasher, member)
-    elif isinstance(part, str):
-        hasher.update(part.encode())
-    elif part is not None:
-        hasher.update(repr(np.shape(part)).encode() + np.asarray(part, "<f8").tobytes())
+class Tissot(NamedTuple):
+    """At each place: the greatest and the least scale, the area scale, and the largest angle error.
+
+    The scales are the singular values a and b of the Jacobian. The area scale is its determinant,
+    which is negative in a fold, and the angle is 2 arcsin((a - b) / (a + b)) in degrees.
+    """
+
+    scale_max: Floats
+    scale_min: Floats
+    scale_area: Floats
+    angle_distortion: Floats
+
+
+def tissot(projection: Projection, coordinates: Floats) -> Tissot:
+    """Tissot's measures at (2, n) degrees."""
+    slopes = np.empty((2, 2, coordinates.shape[1]))
+    with np.errstate(invalid="ignore"):
+        for rows in row_blocks(coordinates.shape[1], 8):
+            slopes[..., rows] = projection.jacobian(coordinates[:2, rows])
+    (a, b), (c, d) = slopes
+    turning, flipping = np.hypot(a + d, c - b) / 2, np.hypot(a - d, c + b) / 2
+    greatest, least = turning + flipping, np.abs(turning - flipping)
+    angle = np.degrees(2 * np.arcsin((greatest - least) / (greatest + least)))
+    return Tissot(greatest, least, a * d - b * c, angle)

@@ -8,7 +8,7 @@ from html import escape
 import numpy as np
 from matplotlib.figure import Figure
 
-from mlpmds_cli.model.projection import Model
+from mlpmds_cli.model.model import Model
 from mlpmds_cli.plots.colours import Categories
 from mlpmds_cli.plots.maps import MapRows, draw_map
 from mlpmds_cli.plots.report import draw_report

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from mlpmds_cli.arrays import Floats
-from mlpmds_cli.model.distortion import jacobian, tissot
-from mlpmds_cli.model.projection import Model
+from mlpmds_cli.model.model import Model
+from mlpmds_cli.model.projection import tissot
 from mlpmds_cli.plots.graticule import draw_graticule, trace_graticule
 from mlpmds_cli.plots.points import draw_points
 from mlpmds_cli.plots.style import INK, PALETTE
@@ -28,9 +28,9 @@ def draw_distortion(model: Model, title: str, points: Floats | None = None) -> F
     """A model's domain coloured by its scale error, with any (2, n) positions of rows on it."""
     coordinates, positions, inside = _mesh(model)
     places = coordinates[:, inside]
-    scales = tissot(model, places)
+    scales = tissot(model.projection, places)
     errors = np.full(inside.shape, np.nan)
-    errors[inside] = np.maximum(scales["scale_max"] - 1, 1 - scales["scale_min"])
+    errors[inside] = np.maximum(scales.scale_max - 1, 1 - scales.scale_min)
     viewport = Viewport.around(positions[:, inside])
     outlines, gain = _ellipses(model, _ellipse_centres(coordinates, inside), viewport)
 
@@ -49,16 +49,13 @@ def draw_distortion(model: Model, title: str, points: Floats | None = None) -> F
 
 def _mesh(model: Model) -> tuple[Floats, Floats, Any]:
     """Degrees and positions, each (2, rows, columns), of a grid, and which are in the domain."""
-    chart, domain = model.require_earth_map("A picture of distortion")
-    rim = np.pi * chart.radius
-    nodes = domain.lattice(1, rim)
-    low, high = nodes.min(axis=1) - domain.cell, nodes.max(axis=1) + domain.cell
-    counts = np.ceil(_MESH_NODES * (high - low) / np.max(high - low)).astype(int) + 2
-    plane = np.array(np.meshgrid(*map(np.linspace, low, high, counts)))
-    coordinates = chart.inverse(plane.reshape(2, -1))
-    positions, inside = model.project(coordinates)
-    inside = inside.reshape(plane.shape[1:]) & (np.hypot(*plane) < 0.998 * rim)
-    return coordinates.reshape(plane.shape), positions.reshape(plane.shape), inside
+    coordinates, on_earth = model.earth_map("A picture of distortion").grid(_MESH_NODES)
+    positions, inside = model.project(coordinates.reshape(2, -1))
+    return (
+        coordinates,
+        positions.reshape(coordinates.shape),
+        inside.reshape(on_earth.shape) & on_earth,
+    )
 
 
 def _draw_errors(axes: Any, strip: Any, positions: Floats, errors: Floats) -> None:
@@ -84,7 +81,7 @@ def _ellipse_centres(coordinates: Floats, inside: Any) -> Floats:
 
 def _ellipses(model: Model, centres: Floats, viewport: Viewport) -> tuple[Any, float]:
     """Outlines, (n, corners, 2), and how many times their distortion is magnified."""
-    axes, scales, _ = np.linalg.svd(jacobian(model, centres).transpose(2, 0, 1))
+    axes, scales, _ = np.linalg.svd(model.projection.jacobian(centres).transpose(2, 0, 1))
     strain = np.quantile(np.abs(scales - 1).max(axis=1), 0.85)
     gain = max(round_down(_VISIBLE_STRAIN / max(strain, 1e-7)), 1)
     radii = (scales**gain).clip(0.05, 3) * viewport.width / _ELLIPSES_ACROSS / 5

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints, sum_by
+from mlpmds_cli.model.projection import tissot
 from mlpmds_cli.quality.figures import (
     Errors,
     best_scale,
@@ -24,7 +25,7 @@ from mlpmds_cli.results import inline, optional
 from mlpmds_cli.threads import ordered_map
 
 if TYPE_CHECKING:
-    from mlpmds_cli.model.projection import Model
+    from mlpmds_cli.model.model import Model
 
 _WORST_PAIRS = 5
 _SHOWN_PAIRS = 4000
@@ -211,10 +212,14 @@ def _pair_error(rows: ScoredRows, first: int, second: int) -> PairError:
 
 
 def _distortion(rows: ScoredRows, model: "Model", seed: int) -> DistortionSummary:
-    from mlpmds_cli.model.distortion import tissot
-
     drawn, weights = rows.main.choose(_TISSOT_ROWS, np.random.default_rng(seed))
     drawn, draws = np.unique(drawn, return_inverse=True)  # a row drawn twice is one row
-    measures, weights = tissot(model, rows.truth.coordinates[:2, drawn]), sum_by(draws, weights)
-    levels = {name: percentiles(each, weights, _TISSOT_LEVELS) for name, each in measures.items()}
-    return DistortionSummary(len(drawn), int(np.count_nonzero(measures["scale_area"] <= 0)), levels)
+    measures, weights = (
+        tissot(model.projection, rows.truth.coordinates[:2, drawn]),
+        sum_by(draws, weights),
+    )
+    levels = {
+        name: percentiles(each, weights, _TISSOT_LEVELS)
+        for name, each in measures._asdict().items()
+    }
+    return DistortionSummary(len(drawn), int(np.count_nonzero(measures.scale_area <= 0)), levels)

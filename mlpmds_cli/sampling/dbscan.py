@@ -23,9 +23,9 @@ log = logging.getLogger(__name__)
 class DbscanSampler:
     """Keeps every row's place, since any row may join two clusters."""
 
-    def __init__(self, settings: SampleSettings) -> None:
+    def __init__(self, settings: SampleSettings, seed: int) -> None:
         # Medoids say little about where the rows are, so a map's error is estimated on cells.
-        self._settings, self._cells = settings, CellSampler(1)
+        self._settings, self._cells = settings, CellSampler(SampleSettings(size=1), seed)
 
     def reduce(self, coordinates: Floats, weights: Floats | None) -> tuple[Rows, Tally]:
         places = np.vstack([canonical(coordinates[:2]), coordinates[2:]])

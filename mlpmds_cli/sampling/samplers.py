@@ -29,24 +29,13 @@ class Drawn(NamedTuple):
 
 
 class Sampler(Protocol):
+    """Each class is made from `SampleSettings` and a seed."""
+
     def reduce(self, coordinates: Floats, weights: Floats | None) -> Any:
         """What to keep of a batch of at least one row. It runs on any thread or worker."""
 
     def finish(self, reduced: Iterable[Any]) -> Drawn:
         """The sample, from what was kept of at least one batch, in the rows' order."""
-
-
-def make_sampler(settings: SampleSettings, on_earth: bool, seed: int) -> Sampler:
-    """The sampler that `settings.method` names, for places or for features."""
-    if settings.method == "dbscan":
-        if not on_earth:
-            raise MlpmdsError("`method` dbscan is for places; with `features` use cells or uniform")
-        from mlpmds_cli.sampling.dbscan import DbscanSampler
-
-        return DbscanSampler(settings)
-    if settings.method == "cells" and on_earth:
-        return CellSampler(settings.size)
-    return UniformSampler(settings, seed)
 
 
 def kept_points(size: int) -> int:
@@ -62,8 +51,8 @@ def require_weight(weights: Floats) -> None:
 class CellSampler:
     """Places, tallied in small cells that are then merged."""
 
-    def __init__(self, size: int) -> None:
-        self._size, self._counter = size, Counter(kept_points(size))
+    def __init__(self, settings: SampleSettings, seed: int) -> None:
+        self._size, self._counter = settings.size, Counter(kept_points(settings.size))
 
     def reduce(self, coordinates: Floats, weights: Floats | None) -> Tally:
         return self._counter.count(coordinates, weights)
@@ -80,26 +69,26 @@ class CellSampler:
 
 
 class UniformSampler:
-    """Rows drawn with equal chances; for features, k-means cells of a larger such draw."""
+    """Rows drawn with equal chances."""
 
     def __init__(self, settings: SampleSettings, seed: int) -> None:
-        self._settings, self._seed = settings, seed
+        self._size, self._seed = settings.size, seed
 
     def reduce(self, coordinates: Floats, weights: Floats | None) -> Rows:
         return Rows(coordinates, np.ones(coordinates.shape[1]) if weights is None else weights)
 
     def finish(self, reduced: Iterable[Rows]) -> Drawn:
-        size = self._settings.size
-        drawn, extremes = draw_uniform(reduced, kept_points(size), self._seed)
+        drawn, extremes = draw_uniform(reduced, kept_points(self._size), self._seed)
         require_weight(drawn.weights)
-        if self._settings.method == "cells":
-            return Drawn(sample_clusters(drawn, extremes, size), drawn)
-        weights = drawn.weights[:size] * (drawn.weights.sum() / drawn.weights[:size].sum())
-        return Drawn(Sample(drawn.coordinates[:, :size], weights, drawn.radii[:size]), drawn)
+        return Drawn(self._sample(drawn, extremes), drawn)
+
+    def _sample(self, drawn: Sample, extremes: Floats) -> Sample:
+        coordinates, weights, radii = (array[..., : self._size] for array in drawn)
+        return Sample(coordinates, weights * (drawn.weights.sum() / weights.sum()), radii)
 
 
-def weighted(drawn: Drawn, settings: SampleSettings) -> Drawn:
-    """The draw as the settings want it: without weights, each point that pulls counts once."""
-    if settings.weights:
-        return drawn
-    return drawn._replace(sample=drawn.sample._replace(weights=np.sign(drawn.sample.weights)))
+class ClusterSampler(UniformSampler):
+    """Features, in k-means cells of a larger uniform draw."""
+
+    def _sample(self, drawn: Sample, extremes: Floats) -> Sample:
+        return sample_clusters(drawn, extremes, self._size)

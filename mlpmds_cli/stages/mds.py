@@ -3,8 +3,7 @@
 import itertools
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
@@ -12,19 +11,25 @@ from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import Record
 from mlpmds_cli.io.artifacts.samples import (
-    RADIUS,
-    WEIGHT,
-    column_choices,
-    pulling_weights,
+    PRECOMPUTED,
+    Origin,
+    embedding_details,
+    learning_weights,
+    map_columns,
     sample_options,
 )
 from mlpmds_cli.io.files.listing import list_inputs
-from mlpmds_cli.io.files.streams import PathLike, check_outputs
+from mlpmds_cli.io.files.paths import PathLike
+from mlpmds_cli.io.files.streams import check_outputs
 from mlpmds_cli.io.formats.columns import text_column, to_arrow, to_table
 from mlpmds_cli.io.formats.writers import output_format, write_table
-from mlpmds_cli.io.points.source import PointSource, open_points
-from mlpmds_cli.mds.embed import Embedding, embed_matrix, embed_points
-from mlpmds_cli.model.learning import resolve_metric
+from mlpmds_cli.io.points.source import PointSource, RowCounts, open_points
+from mlpmds_cli.mds.embed import Embedding, embed_matrix
+from mlpmds_cli.mds.objectives import objective_named
+from mlpmds_cli.mds.search import Search
+from mlpmds_cli.model.spaces import space_of
+from mlpmds_cli.pipeline import Pipeline
+from mlpmds_cli.results import Length, as_json, inline, optional
 from mlpmds_cli.settings import (
     DEFAULT_SEED,
     MOST_POINTS,
@@ -33,7 +38,6 @@ from mlpmds_cli.settings import (
     ReadOptions,
     Workers,
 )
-from mlpmds_cli.stages.project.additions import map_columns
 from mlpmds_cli.stages.project.stage import check_map
 from mlpmds_cli.stages.runtime.progress import progress
 from mlpmds_cli.stages.runtime.scan import scan
@@ -41,65 +45,79 @@ from mlpmds_cli.stages.runtime.scan import scan
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class LayoutFigures:
+    """How good a layout is. `measured` has the objective's own measure, under its key."""
+
+    stress: float
+    rmse: Length
+    passes: int
+    converged: bool
+    measured: dict[str, float | None] = inline()
+    eigenvalues: Floats | None = optional()
+
+    @classmethod
+    def of(cls, embedding: Embedding, settings: MdsSettings, in_metres: bool) -> "LayoutFigures":
+        """It warns of a layout that is unfinished, or has fewer axes than were asked for."""
+        _, stress, rmse, value, passes, converged, eigenvalues = embedding
+        if not converged:
+            log.warning("MDS stopped at `max_passes=%d` before it converged.", settings.max_passes)
+        if eigenvalues is not None:
+            warn_if_flat(eigenvalues)
+        measure = objective_named(settings.objective).measure
+        measured = {measure.key: value} if measure else {}
+        return cls(stress, Length(rmse, in_metres), passes, converged, measured, eigenvalues)
+
+
+@dataclass(frozen=True)
+class MdsSummary:
+    output: str
+    rows: int
+    description: str
+    figures: LayoutFigures = inline()
+    counts: RowCounts | None = inline(default=None)
+
+
 def mds(
     points: Sequence[PathLike],
-    output: PathLike,
+    destination: Destination,
     read: ReadOptions,
     scaling: MdsSettings,
     seed: int | None,
     jobs: int | None,
-    table_format: str | None = None,
-    prefix: str = "",
-) -> dict[str, Any]:
-    """Write a table with each row's position added. Gives the summary."""
-    check_outputs([output], points)
-    weighted_by = read.weight_column
-    source, read, origin = _open(points, read)
-    scaling = resolve_metric(scaling, not read.features)
-    check_map(source, Destination(output, table_format, prefix), scaling.dim)
-    seed = origin.seed or DEFAULT_SEED if seed is None else seed
-
+) -> MdsSummary:
+    """Write a table with each row's position added."""
+    check_outputs([destination.path], points)
+    source, used, before = _open(points, read)
+    origin = Origin.restored(
+        before.details, Origin.of(used)._replace(weighted_by=read.weight_column)
+    )
+    space = space_of(used.features, used.alt_column, scaling.metric)
+    pipeline = Pipeline(space, before.seed or DEFAULT_SEED if seed is None else seed, jobs)
+    check_map(source, destination, scaling.dim)
     _check_size(source, jobs)
+
     batch = source.read()
     located = ~np.isnan(batch.coordinates[0])
-    weights = pulling_weights(batch, source)[located]
-    embedding = lay_out(batch.coordinates[:, located], weights, scaling, read, seed, jobs)
+    weights = learning_weights(batch, source)[located]
+    with progress("MDS", None, "pairs") as advance:
+        embedding = pipeline.lay_out(batch.coordinates[:, located], weights, scaling, advance)
     positions = np.full((scaling.dim, len(located)), np.nan)
     positions[:, located] = embedding.positions
     table = batch.table
     assert table is not None
-    for name, values in zip(map_columns(scaling.dim, prefix), positions, strict=True):
+    for name, values in zip(map_columns(scaling.dim, destination.prefix), positions, strict=True):
         table = table.append_column(name, to_arrow(values, located))
 
-    figures = embedding_figures(embedding, scaling, in_metres=not read.features)
-    details = {
-        "metric": scaling.metric,
-        "features": origin.details.get("features", read.features),
-        "altitude": origin.details.get("altitude", read.alt_column),
-        "weight_column": read.weight_column,
-        "weighted_by": origin.details.get("weighted_by", weighted_by),
-        "prefix": prefix,
-        "columns": column_choices(source),
-        "radii": RADIUS in source.schema.names and read.weight_column == WEIGHT,
-        "figures": figures,
-    }
-    record = Record("embedding", origin.settings | {"mds": asdict(scaling)}, seed, details)
-    write_table(output, table, record, table_format)
+    figures = LayoutFigures.of(embedding, scaling, space.has_north)
+    details = embedding_details(
+        space.metric.name, destination.prefix, as_json(figures), origin, source
+    )
+    settings = before.settings | {"mds": pipeline.recorded(scaling)}
+    record = Record("embedding", settings, pipeline.seed, details)
+    write_table(destination.path, table, record, destination.table_format)
     counts = batch.counts
-    return {"output": str(output), **vars(counts), **figures, "description": counts.describe()}
-
-
-def lay_out(
-    coordinates: Floats,
-    weights: Floats,
-    scaling: MdsSettings,
-    read: ReadOptions,
-    seed: int,
-    jobs: int | None,
-) -> Embedding:
-    """`embed_points`, with a count of its pairs on a terminal."""
-    with progress("MDS", None, "pairs") as advance:
-        return embed_points(coordinates, weights, scaling, not read.features, seed, jobs, advance)
+    return MdsSummary(str(destination.path), counts.rows, counts.describe(), figures, counts)
 
 
 def _check_size(source: PointSource, jobs: int | None) -> None:
@@ -125,54 +143,31 @@ def _open(points: Sequence[PathLike], read: ReadOptions) -> tuple[PointSource, R
 
 def mds_precomputed(
     matrix: PathLike,
-    output: PathLike,
+    destination: Destination,
     encoding: str | None,
     scaling: MdsSettings,
     seed: int | None,
     jobs: int | None,
-    table_format: str | None = None,
-) -> dict[str, Any]:
-    """Write the label and position of each item of a distance matrix. Gives the summary."""
+) -> MdsSummary:
+    """Write the label and position of each item of a distance matrix."""
     from mlpmds_cli.io.matrices.distances import read_matrix
 
-    check_outputs([output], [matrix])
-    output_format(output, table_format)
+    check_outputs([output := destination.path], [matrix])
+    output_format(output, destination.table_format)
     labels, distances = read_matrix(matrix, encoding)
-    seed = DEFAULT_SEED if seed is None else seed
-    embedding = embed_matrix(distances, scaling, seed, jobs)
+    seed, count = DEFAULT_SEED if seed is None else seed, len(distances)
+    embedding = embed_matrix(distances, Search(scaling, seed, jobs))
     log.info("A matrix has no north: x is the widest direction, and the map may be a mirror image.")
-    names = text_column(labels or [str(index) for index in range(len(distances))])
+    names = text_column(labels or list(map(str, range(count))))
     columns = dict(zip(map_columns(scaling.dim), embedding.positions, strict=True))
-    figures = embedding_figures(embedding, scaling, in_metres=False)
-    details = {"metric": "precomputed", "prefix": "", "figures": figures}
+    figures = LayoutFigures.of(embedding, scaling, in_metres=False)
+    details = {"metric": PRECOMPUTED, "prefix": "", "figures": as_json(figures)}
     record = Record("embedding", {"mds": asdict(scaling)}, seed, details)
-    write_table(output, to_table({"label": names} | columns), record, table_format)
-    count = len(distances)
-    return {"output": str(output), "rows": count, **figures, "description": f"{count:,} items"}
+    write_table(output, to_table({"label": names} | columns), record, destination.table_format)
+    return MdsSummary(str(output), count, f"{count:,} items", figures)
 
 
-def embedding_figures(
-    embedding: Embedding, settings: MdsSettings, in_metres: bool
-) -> dict[str, Any]:
-    """How good a layout is. It warns of one that is unfinished or has fewer axes than asked for."""
-    if not embedding.converged:
-        log.warning("MDS stopped at `max_passes` %d before it converged.", settings.max_passes)
-    figures: dict[str, Any] = {
-        "stress": embedding.stress,
-        "rmse_m" if in_metres else "rmse": embedding.rmse,
-        "passes": embedding.passes,
-        "converged": embedding.converged,
-    }
-    if settings.objective != "stress":
-        name = "sammon_error" if settings.objective == "sammon" else "rms_log_error"
-        figures[name] = embedding.objective
-    if embedding.eigenvalues is not None:
-        figures["eigenvalues"] = embedding.eigenvalues.tolist()
-        warn_if_flat(embedding.eigenvalues)
-    return figures
-
-
-def warn_if_flat(eigenvalues: np.ndarray) -> None:
+def warn_if_flat(eigenvalues: Floats) -> None:
     if (real := np.count_nonzero(eigenvalues)) < len(eigenvalues):
         log.warning(
             "Only %d of the %d leading eigenvalues are above zero; the other axes are all zeros.",

@@ -1,43 +1,107 @@
-"""Sample, MDS, train and project, in one process."""
+"""Learn a map of some files and put them on it, in one process: by MLP-MDS, or by landmarks."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
-from mlpmds_cli.io.artifacts.models import load_model
-from mlpmds_cli.io.files.streams import PathLike
-from mlpmds_cli.model.frames import check_alignable
-from mlpmds_cli.model.learning import resolve_metric
-from mlpmds_cli.settings import MdsSettings, ReadOptions, SampleSettings, TrainSettings, Workers
-from mlpmds_cli.stages.mapping import MapJob
-from mlpmds_cli.stages.mds import embedding_figures, lay_out
-from mlpmds_cli.stages.sample import draw
-from mlpmds_cli.stages.train import fit
+from mlpmds_cli.io.artifacts.models import load_model, save_model
+from mlpmds_cli.io.files.paths import PathLike
+from mlpmds_cli.io.files.streams import all_or_none, check_outputs
+from mlpmds_cli.io.points.source import PointSource, open_points
+from mlpmds_cli.model.model import Model
+from mlpmds_cli.model.spaces import space_of
+from mlpmds_cli.pipeline import Pipeline, Training
+from mlpmds_cli.quality.estimate import Estimate, estimate_error
+from mlpmds_cli.results import inline
+from mlpmds_cli.sampling.samplers import Drawn
+from mlpmds_cli.settings import (
+    Destination,
+    LandmarkSettings,
+    MdsSettings,
+    ReadOptions,
+    SampleSettings,
+    TrainSettings,
+    Workers,
+)
+from mlpmds_cli.stages.mds import LayoutFigures, warn_if_flat
+from mlpmds_cli.stages.project.stage import MapSummary, check_map, project_source
+from mlpmds_cli.stages.runtime.progress import progress
+from mlpmds_cli.stages.sample import SourceScan
 
 
-def run(
-    points: Sequence[PathLike],
-    read: ReadOptions,
-    sampling: SampleSettings,
-    scaling: MdsSettings,
-    training: TrainSettings,
-    seed: int,
-    workers: Workers,
-    align_to: PathLike | None = None,
-    **outputs: Any,
-) -> dict[str, Any]:
-    """Learn a map of some files, and put them on it. `outputs` are those of a `MapJob`."""
-    scaling = resolve_metric(scaling, not read.features)
-    job = MapJob(read, workers, **outputs)
-    source = job.open(points, scaling.dim, also=align_to)
-    earlier = None if align_to is None else load_model(align_to)
-    if earlier is not None:
-        check_alignable(earlier, scaling.dim, len(read.features))
+@dataclass(frozen=True)
+class NewMap:
+    """The rows of a map that was just learned, and its error."""
 
-    drawn, _ = draw(source, read, sampling, seed, workers)
-    sample = drawn.sample
-    embedding = lay_out(sample.coordinates, sample.weights, scaling, read, seed, workers.jobs)
-    figures = embedding_figures(embedding, scaling, in_metres=not read.features)
-    settings = {"sample": asdict(sampling), "mds": asdict(scaling)}
-    model, trained = fit(sample, embedding.positions, settings, training, seed, read, earlier)
-    return job.finish(source, model, drawn) | trained | {"mds": figures}
+    written: MapSummary = inline()
+    estimate: Estimate = inline()
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    mds: LayoutFigures
+    new: NewMap = inline()
+    training: Training = inline()
+
+
+@dataclass(frozen=True)
+class LandmarkSummary:
+    landmarks: int
+    eigenvalues: list[float]
+    new: NewMap = inline()
+
+
+@dataclass(frozen=True)
+class MapJob:
+    """The points, where their map goes, and where the model does if it is to be saved."""
+
+    points: Sequence[PathLike]
+    read: ReadOptions
+    workers: Workers
+    destination: Destination
+    save_model: PathLike | None
+    seed: int
+
+    def run(
+        self,
+        sampling: SampleSettings,
+        scaling: MdsSettings,
+        training: TrainSettings,
+        align_to: PathLike | None = None,
+    ) -> RunSummary:
+        pipeline, source = self._open(scaling.metric, scaling.dim, align_to)
+        drawn = pipeline.draw(SourceScan(source, self.workers), sampling)
+        with progress("MDS", None, "pairs") as advance:
+            model, embedding, trained = pipeline.learn(drawn, sampling, scaling, training, advance)
+        figures = LayoutFigures.of(embedding, scaling, model.space.has_north)
+        return RunSummary(figures, self._finish(source, model, drawn), trained)
+
+    def lmds(self, settings: LandmarkSettings) -> LandmarkSummary:
+        pipeline, source = self._open(settings.metric, settings.dim, None)
+        scan = SourceScan(source, self.workers)
+        model, landmarks, eigenvalues, drawn = pipeline.triangulate(scan, settings)
+        warn_if_flat(eigenvalues)
+        new = self._finish(source, model, drawn)
+        return LandmarkSummary(landmarks.shape[1], eigenvalues.tolist(), new)
+
+    def _open(
+        self, metric: str | None, dim: int, align_to: PathLike | None
+    ) -> tuple[Pipeline, PointSource]:
+        """All that can be refused is, before any work."""
+        space = space_of(self.read.features, self.read.alt_column, metric)
+        check_outputs([self.destination.path, self.save_model], [*self.points, align_to])
+        source = open_points(self.points, self.read)
+        check_map(source, self.destination, dim)
+        earlier = None if align_to is None else load_model(align_to)
+        pipeline = Pipeline(space, self.seed, self.workers.jobs, earlier)
+        pipeline.check(dim)
+        return pipeline, source
+
+    def _finish(self, source: PointSource, model: Model, drawn: Drawn) -> NewMap:
+        model = model.weighted_by(self.read.weight_column)
+        with all_or_none(), ThreadPoolExecutor(1) as aside:
+            estimating = aside.submit(estimate_error, model, drawn)
+            if self.save_model is not None:
+                save_model(self.save_model, model)
+            written = project_source(source, model, self.destination, self.workers)
+            return NewMap(written, estimating.result())

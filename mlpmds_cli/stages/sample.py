@@ -1,88 +1,71 @@
 """Reduce a table of any size to a small weighted sample, in one pass."""
 
-import functools
-import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import Record
-from mlpmds_cli.io.artifacts.samples import nothing_to_learn, sample_table
-from mlpmds_cli.io.files.streams import PathLike, check_outputs
+from mlpmds_cli.io.artifacts.samples import Origin, nothing_to_learn, sample_table
+from mlpmds_cli.io.files.paths import PathLike
+from mlpmds_cli.io.files.streams import check_outputs
 from mlpmds_cli.io.formats.writers import output_format, write_table
 from mlpmds_cli.io.points.source import PointBatch, PointSource, RowCounts, open_points
-from mlpmds_cli.sampling.samplers import Drawn, Sampler, make_sampler, weighted
-from mlpmds_cli.settings import ReadOptions, SampleSettings, Workers
+from mlpmds_cli.model.spaces import space_of
+from mlpmds_cli.pipeline import Pipeline, Reduce
+from mlpmds_cli.results import inline
+from mlpmds_cli.settings import Destination, ReadOptions, SampleSettings, Workers
 from mlpmds_cli.stages.runtime.scan import scan
 
-log = logging.getLogger(__name__)
+
+@dataclass(frozen=True)
+class SampleSummary:
+    output: str
+    points: int
+    counts: RowCounts = inline()
+    description: str = ""
 
 
 def sample(
     points: Sequence[PathLike],
-    output: PathLike,
+    destination: Destination,
     read: ReadOptions,
     sampling: SampleSettings,
     seed: int,
     workers: Workers,
-    table_format: str | None = None,
-) -> dict[str, Any]:
-    """Write a sample of some files. Gives the summary."""
+) -> SampleSummary:
+    """Write a sample of some files."""
+    output = destination.path
     check_outputs([output], points)
-    output_format(output, table_format)
-    drawn, counts = draw(open_points(points, read), read, sampling, seed, workers)
-    details = {
-        "features": read.features,
-        "altitude": read.alt_column,
-        "weighted_by": read.weight_column,
-        "rows": counts.rows,
-    }
+    output_format(output, destination.table_format)
+    rows = SourceScan(open_points(points, read), workers)
+    drawn = Pipeline(space_of(read.features, None, None), seed).draw(rows, sampling).sample
+    details = Origin.of(read).stored() | {"rows": rows.counts.rows}
     record = Record("sample", {"sample": asdict(sampling)}, seed, details)
-    write_table(output, sample_table(drawn.sample, read.features), record, table_format)
-    return {
-        "output": str(output),
-        "points": len(drawn.sample.weights),
-        **vars(counts),
-        "description": counts.describe(),
-    }
+    write_table(output, sample_table(drawn, read.features), record, destination.table_format)
+    return SampleSummary(str(output), len(drawn.weights), rows.counts, rows.counts.describe())
 
 
-def draw(
-    source: PointSource, read: ReadOptions, settings: SampleSettings, seed: int, workers: Workers
-) -> tuple[Drawn, RowCounts]:
-    """The sample of an open source, and the count of each kind of row."""
-    sampler = make_sampler(settings, not read.features, seed)
-    total, moments = RowCounts(), np.zeros(2)
+class SourceScan:
+    """The pipeline's `Scan` of an open source. After a pass it has the `counts` of the rows."""
 
-    def reduced() -> Iterator[Any]:
-        nonlocal total, moments
-        found = False
-        for counts, sums, kept in scan(source, functools.partial(_reduce, sampler), workers):
-            total, moments = total + counts, moments + sums
+    def __init__(self, source: PointSource, workers: Workers) -> None:
+        self._source, self._workers, self.counts = source, workers, RowCounts()
+
+    def __call__(self, reduce: Reduce) -> Iterator[Any]:
+        self.counts, found = RowCounts(), False
+        for counts, kept in scan(self._source, partial(_usable, reduce), self._workers):
+            self.counts += counts
             if kept is not None:
                 found = True
                 yield kept
         if not found:
-            raise nothing_to_learn(source, total.describe())
-
-    drawn = weighted(sampler.finish(reduced()), settings)
-    if not moments[1]:
-        raise MlpmdsError(f"{source.name}: every weight is too small to square; scale them up")
-    log.debug("Sampled %d points", len(drawn.sample.weights))
-    return drawn._replace(paired=1 - moments[1] / moments[0] ** 2 or 1.0), total
+            raise nothing_to_learn(self._source, self.counts.describe())
 
 
-def _reduce(sampler: Sampler, batch: PointBatch) -> tuple[RowCounts, tuple[float, float], Any]:
-    """A batch's counts, the sums of its weights and of their squares, and what is kept."""
-    coordinates, weights = batch.coordinates, batch.weights
+def _usable(reduce: Reduce, batch: PointBatch) -> tuple[RowCounts, Any]:
     if not batch.usable.any():
-        return batch.counts, (0, 0), None
-    if not batch.usable.all():
-        coordinates = coordinates[:, batch.usable]
-        weights = None if weights is None else weights[batch.usable]
-    count = coordinates.shape[1]
-    sums = (count, count) if weights is None else (float(weights.sum()), float(weights @ weights))
-    return batch.counts, sums, sampler.reduce(coordinates, weights)
+        return batch.counts, None
+    rows = slice(None) if batch.usable.all() else batch.usable
+    weights = None if batch.weights is None else batch.weights[rows]
+    return batch.counts, reduce(batch.coordinates[:, rows], weights)

@@ -9,14 +9,14 @@ from pyproj import Proj, Transformer
 
 from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.earth.coordinates import cartesian
-from mlpmds_cli.mds.distances import Points
+from mlpmds_cli.model.spaces import space_of
 
 place = st.tuples(st.floats(-90, 90), st.floats(-180, 360))
 
 
 def distance(first, second, metric="geodesic"):
-    points = Points.on_earth(np.transpose([first, second]).astype(float), metric)
-    return points.distances(slice(1), slice(1, 2), np.float64)[0, 0] * points.unit
+    points = space_of((), None, metric).metric.of(np.transpose([first, second]).astype(float))
+    return points.block(slice(1), slice(1, 2), np.float64)[0, 0] * points.unit
 
 
 @pytest.mark.parametrize(

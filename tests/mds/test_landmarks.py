@@ -15,10 +15,11 @@ from scipy.spatial.distance import pdist
 from sklearn.metrics.pairwise import haversine_distances
 
 from mlpmds_cli.io.artifacts.models import load_model
-from mlpmds_cli.mds import pairs
-from mlpmds_cli.mds.distances import Points
 from mlpmds_cli.mds.landmarks import fit_landmarks
-from mlpmds_cli.mds.stress import StoredStress, StreamedStress
+from mlpmds_cli.mds.loss import StoredLoss, StreamedLoss
+from mlpmds_cli.mds.metrics import Euclidean, Haversine
+from mlpmds_cli.mds.objectives import LOG
+from mlpmds_cli.model.spaces import space_of
 
 GREECE = PLACES, "--where", "country=GR"
 
@@ -65,14 +66,14 @@ def greece(summary, tmp_path_factory):
 
 @pytest.mark.parametrize("count", [30, 1460])
 def test_the_world_is_placed_as_the_formulas_say(world, count):
-    landmarks, _ = fit_landmarks(world[:, :count], "haversine", True, 2)
+    landmarks, _ = fit_landmarks(world[:, :count], Haversine, 2)
     expected = textbook(on_sphere, world[:, :count], world[:, -2000:])
     assert largest_gap(landmarks.place(world[:, -2000:]), expected) < 5
 
 
 def test_the_command_places_by_geodesics(greece):
     folder, _ = greece
-    landmarks = load_model(folder / "model.npz").landmarks.coordinates
+    landmarks = load_model(folder / "model.npz").projection.landmarks.coordinates
     points = columns(folder / "map.parquet", "latitude", "longitude")
     assert len(set(map(tuple, landmarks.T)) & set(map(tuple, points.T))) == 100
     positions = columns(folder / "map.parquet", "map_x", "map_y")
@@ -81,7 +82,7 @@ def test_the_command_places_by_geodesics(greece):
 
 @pytest.mark.parametrize("metric", ["geodesic", "haversine"])
 def test_long_and_short_blocks_agree_and_keep_gaps(world, metric):
-    landmarks, _ = fit_landmarks(world[:, :50], metric, True, 2)
+    landmarks, _ = fit_landmarks(world[:, :50], space_of((), None, metric).metric, 2)
     points = world.copy()
     points[:, 3], points[:, 4] = np.nan, (-world[0, 0], world[1, 0] + 180)
     long, short = landmarks.place(points), landmarks.place(points[:, :100])
@@ -94,7 +95,7 @@ def test_long_and_short_blocks_agree_and_keep_gaps(world, metric):
 def test_flat_features_are_recovered_exactly_in_any_unit(seed, dim, power):
     random = np.random.default_rng(seed)
     features = (random.normal(size=(6, dim)) @ random.normal(size=(dim, 60)) + 100) * 10**power
-    landmarks, _ = fit_landmarks(features[:, :10], "euclidean", False, dim)
+    landmarks, _ = fit_landmarks(features[:, :10], Euclidean, dim)
     true = pdist(features.T)
     np.testing.assert_allclose(pdist(landmarks.place(features).T), true, atol=1e-9 * true.max())
 
@@ -122,7 +123,7 @@ def test_every_seed_gives_north_up_at_the_weighted_centre(mlpmds, tmp_path, seed
 def test_max_min_landmarks_leave_no_row_far_away(mlpmds, tmp_path):
     files = "-o", tmp_path / "map.parquet", "--save-model", tmp_path / "model.npz"
     mlpmds("lmds", *GREECE, *files, "--landmarks", 30, "--choice", "maxmin")
-    landmarks = load_model(tmp_path / "model.npz").landmarks.coordinates
+    landmarks = load_model(tmp_path / "model.npz").projection.landmarks.coordinates
     reach = on_sphere(columns(files[1], "latitude", "longitude"), landmarks).min(axis=1).max()
     assert reach < 1.01 * on_sphere(landmarks, landmarks)[np.triu_indices(30, 1)].min()
 
@@ -192,8 +193,8 @@ def test_too_few_or_too_many_landmarks_are_refused(mlpmds, tmp_path, count, mess
 
 
 def test_the_compiled_logarithm_agrees_with_numpys(world):
-    space, shares = Points.on_earth(world[:, :700], "haversine"), np.full(700, 1 / 700)
+    space, shares = Haversine.of(world[:, :700]), np.full(700, 1 / 700)
     positions = space.vectors[:2] * np.geomspace(1e-4, 1e4, 700)
-    plain, _ = StoredStress(space, shares, pairs.LOG)(positions)
-    compiled, _ = StreamedStress(space, shares, pairs.LOG, 1)(positions)
+    plain, _ = StoredLoss(space, shares, LOG)(positions)
+    compiled, _ = StreamedLoss(space, shares, LOG, 1)(positions)
     assert compiled == pytest.approx(plain, rel=1e-5)

@@ -10,9 +10,12 @@ from sklearn.decomposition import KernelPCA
 from sklearn.manifold import smacof
 
 from mlpmds_cli.earth.coordinates import spiral
-from mlpmds_cli.mds.distances import Points
 from mlpmds_cli.mds.embed import embed_matrix, embed_points
-from mlpmds_cli.mds.stress import StoredStress, StreamedStress
+from mlpmds_cli.mds.loss import StoredLoss, StreamedLoss
+from mlpmds_cli.mds.metrics import Geodesic
+from mlpmds_cli.mds.objectives import objective_named
+from mlpmds_cli.mds.search import Search
+from mlpmds_cli.model.spaces import space_of
 from mlpmds_cli.settings import METRICS, OBJECTIVES, MdsSettings
 
 EUROPE = places("FR", "ES", "NO", "GR", "PL", most=40)
@@ -22,7 +25,10 @@ ROADS = geodesics(EUROPE) / 1000 * np.random.default_rng(0).uniform(1, 1.3, len(
 
 def embed(coordinates, weights=None, **settings):
     weights = np.ones(coordinates.shape[1]) if weights is None else weights
-    return embed_points(np.array(coordinates, float), weights, MdsSettings(**settings))
+    metric = space_of((), "altitude", settings.get("metric")).metric
+    return embed_points(
+        np.array(coordinates, float), weights, metric, Search(MdsSettings(**settings))
+    )
 
 
 def loss(objective, layout, true):
@@ -43,20 +49,27 @@ def test_scipy_cannot_lower_the_error(countries):
 
 
 @pytest.mark.parametrize("metric", METRICS)
-@pytest.mark.parametrize("objective", range(len(OBJECTIVES)))
+@pytest.mark.parametrize("objective", OBJECTIVES)
 def test_compiled_and_numpy_passes_agree(metric, objective):
     random = np.random.default_rng(0)
-    points, shares = Points.on_earth(spiral(1500), metric), random.dirichlet(np.ones(1500))
-    layout = random.normal(size=(1 + objective, 1500))
-    stored = StoredStress(points, shares, objective)(layout)
-    streamed = StreamedStress(points, shares, objective, 2)(layout)
+    points, shares = (
+        space_of((), None, metric).metric.of(spiral(1500)),
+        random.dirichlet(np.ones(1500)),
+    )
+    layout = random.normal(size=(1 + list(OBJECTIVES).index(objective), 1500))
+    objective = objective_named(objective)
+    stored = StoredLoss(points, shares, objective)(layout)
+    streamed = StreamedLoss(points, shares, objective, 2)(layout)
     assert streamed[0] == pytest.approx(stored[0], rel=1e-4)
     assert np.median(np.abs(streamed[1] - stored[1])) < 1e-4 * np.median(np.abs(stored[1]))
 
 
 def test_a_large_problem_is_the_same_on_any_threads_and_its_stress_is_true():
     coordinates = places("RU", most=6000)
-    one, two = (embed_points(coordinates, np.ones(5309), MdsSettings(), jobs=n) for n in (1, 2))
+    one, two = (
+        embed_points(coordinates, np.ones(5309), Geodesic, Search(MdsSettings(), jobs=n))
+        for n in (1, 2)
+    )
     np.testing.assert_array_equal(one.positions, two.positions)
     some = slice(None, None, 5)
     assert one.rmse == pytest.approx(
@@ -67,11 +80,14 @@ def test_a_large_problem_is_the_same_on_any_threads_and_its_stress_is_true():
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_each_objective_is_reported_truly_and_wins_on_its_own_terms(objective):
     layouts = {
-        name: embed_matrix(squareform(ROADS), MdsSettings(objective=name)) for name in OBJECTIVES
+        name: embed_matrix(squareform(ROADS), Search(MdsSettings(objective=name)))
+        for name in OBJECTIVES
     }
     losses = {name: loss(objective, each.positions, ROADS) for name, each in layouts.items()}
     assert min(losses, key=losses.get) == objective
-    assert layouts[objective].objective == pytest.approx(losses[objective])
+    assert (layouts[objective].measure or layouts[objective].stress) == pytest.approx(
+        losses[objective]
+    )
     assert layouts[objective].stress == pytest.approx(
         loss("stress", layouts[objective].positions, ROADS)
     )
@@ -86,13 +102,16 @@ def test_log_objective_nears_the_record_for_the_whole_sphere():
 @pytest.mark.parametrize("solver", ["lbfgs", "smacof"])
 def test_no_worse_than_scikit_learn(solver):
     theirs = smacof(squareform(ROADS), n_init=4, eps=1e-12, max_iter=3000, random_state=0)[0].T
-    ours = embed_matrix(squareform(ROADS), MdsSettings(solver=solver))
+    ours = embed_matrix(squareform(ROADS), Search(MdsSettings(solver=solver)))
     assert ours.stress <= loss("stress", theirs, ROADS) * (1 + 1e-6)
 
 
 def test_smacof_never_rises_and_reports_the_last_layout():
     matrix = squareform(ROADS)
-    runs = [embed_matrix(matrix, MdsSettings(solver="smacof", max_passes=n)) for n in range(1, 8)]
+    runs = [
+        embed_matrix(matrix, Search(MdsSettings(solver="smacof", max_passes=n)))
+        for n in range(1, 8)
+    ]
     stresses = [loss("stress", run.positions, ROADS) for run in runs]
     assert [run.stress for run in runs] == pytest.approx(stresses)
     assert stresses == sorted(stresses, reverse=True)
@@ -112,8 +131,8 @@ def test_classical_matches_kernel_pca(count):
 @pytest.mark.parametrize("factor", [1e-6, 1000])
 def test_units_and_row_order_do_not_matter(factor):
     order = np.random.default_rng(1).permutation(EUROPE.shape[1])
-    plain = embed_matrix(squareform(ROADS), MdsSettings())
-    other = embed_matrix(squareform(ROADS)[np.ix_(order, order)] * factor, MdsSettings())
+    plain = embed_matrix(squareform(ROADS), Search(MdsSettings()))
+    other = embed_matrix(squareform(ROADS)[np.ix_(order, order)] * factor, Search(MdsSettings()))
     assert other.stress == pytest.approx(plain.stress, rel=1e-7)
     assert other.positions / factor == pytest.approx(plain.positions[:, order], abs=0.05)
 
@@ -121,7 +140,7 @@ def test_units_and_row_order_do_not_matter(factor):
 @given(st.integers(1, 3), st.integers(2, 30), st.integers(0, 99))
 def test_flat_points_are_recovered(dim, count, seed):
     true = pdist(np.random.default_rng(seed).normal(size=(count, dim)))
-    found = embed_matrix(squareform(true), MdsSettings(dim=dim))
+    found = embed_matrix(squareform(true), Search(MdsSettings(dim=dim)))
     assert pdist(found.positions.T) == pytest.approx(true, abs=1e-6)
 
 
@@ -130,7 +149,7 @@ def test_twins_stay_together(objective):
     rows = [*range(20), 3, 3, 3, 3]
     by_place = embed(EUROPE[:, rows], objective=objective).positions
     matrix = squareform(ROADS)[np.ix_(rows, rows)]
-    by_matrix = embed_matrix(matrix, MdsSettings(objective=objective)).positions
+    by_matrix = embed_matrix(matrix, Search(MdsSettings(objective=objective))).positions
     for layout in by_place, by_matrix:
         assert np.isfinite(layout).all()
         assert (layout[:, 20:] == layout[:, [3]]).all()

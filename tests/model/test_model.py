@@ -12,8 +12,7 @@ from scipy.spatial.distance import pdist
 
 from mlpmds_cli import MLPMDS
 from mlpmds_cli.earth.coordinates import spiral
-from mlpmds_cli.model.distortion import jacobian, tissot
-from mlpmds_cli.model.inverse import Inverse
+from mlpmds_cli.model.projection import tissot
 
 RANDOM = np.random.default_rng(0)
 REGIONS = {
@@ -39,10 +38,10 @@ def model_of(region):
 
 def across_domain(model, count=20_000):
     """Random places all over a model's domain, between and round the training points."""
-    random, rim = np.random.default_rng(1), np.pi * model.chart.radius
-    plane = random.choice(model.domain.lattice(1, rim), count, axis=1)
-    plane += random.uniform(-1, 1, plane.shape) * model.domain.cell
-    coordinates = model.chart.inverse(plane[:, np.hypot(*plane) < 0.999 * rim])
+    random, rim = np.random.default_rng(1), np.pi * model.projection.base.chart.radius
+    plane = random.choice(model.projection.base.domain.lattice(1, rim), count, axis=1)
+    plane += random.uniform(-1, 1, plane.shape) * model.projection.base.domain.cell
+    coordinates = model.projection.base.chart.inverse(plane[:, np.hypot(*plane) < 0.999 * rim])
     return coordinates[:, model.project(coordinates)[1]]
 
 
@@ -58,9 +57,9 @@ def test_error_is_on_the_floor(region):
 @pytest.mark.parametrize("region", REGIONS)
 def test_no_fold_and_every_place_comes_back(region):
     model = model_of(region)
-    assert tissot(model, across_domain(model))["scale_area"].min() > 0
+    assert tissot(model.projection, across_domain(model)).scale_area.min() > 0
     coordinates = np.hstack([REGIONS[region], across_domain(model, 2000)])
-    back, _ = Inverse(model)(model.project(coordinates)[0])
+    back, _ = model.projection.inverse(model.project(coordinates)[0])
     assert ground(back, coordinates).max() < 1e-6 * model.facts["width"]
 
 
@@ -140,7 +139,7 @@ def test_nearly_flat_sets_are_nearly_exact(coordinates):
     assert inside.all()
     assert pdist(layout.T) == pytest.approx(true, rel=1e-3, abs=1e-6)
     assert not len(true) or rmse(layout, true) <= 2e-6 * true.max() + 1e-6
-    assert tissot(model, coordinates)["scale_area"] == pytest.approx(1, abs=0.01)
+    assert tissot(model.projection, coordinates).scale_area == pytest.approx(1, abs=0.01)
 
 
 def test_a_layout_with_mirrored_clusters_still_gives_a_good_map():
@@ -148,7 +147,7 @@ def test_a_layout_with_mirrored_clusters_still_gives_a_good_map():
     table = pq.read_table(PLACES, filters=[("country", "in", ["SM", "GT", "TG", "NC"])])
     coordinates, weights = columns(table, "latitude", "longitude"), columns(table, "population")[0]
     estimator = MLPMDS("latlon").fit(coordinates.T, sample_weight=weights)
-    assert tissot(estimator.model_, across_domain(estimator.model_))["scale_area"].min() > 0
+    assert tissot(estimator.model_.projection, across_domain(estimator.model_)).scale_area.min() > 0
     true, pair_weights = geodesics(coordinates), pdist(weights[:, None], lambda a, b: a[0] * b[0])
     squares = pair_weights @ (pdist(estimator.transform(coordinates.T)) - true) ** 2
     assert np.sqrt(squares / (pair_weights @ true**2)) < 1.3 * estimator.stress_
@@ -157,8 +156,8 @@ def test_a_layout_with_mirrored_clusters_still_gives_a_good_map():
 def test_an_even_globe_gets_a_map_that_does_not_fold():
     """Its least stress is that of a map doubled over; the azimuthal equidistant has 3,690 km."""
     model = learn(spiral(400))
-    assert tissot(model, spiral(400))["scale_min"].min() >= 0.6
-    assert tissot(model, spiral(20_000))["scale_area"].min() > 0
+    assert tissot(model.projection, spiral(400)).scale_min.min() >= 0.6
+    assert tissot(model.projection, spiral(20_000)).scale_area.min() > 0
     assert model.facts["tear"]["in_domain"]
     assert rmse(model.project(spiral(300))[0], geodesics(spiral(300))) < 3.6e6
 
@@ -171,30 +170,30 @@ def test_jacobian_matches_steps_on_the_ground(region):
             GEOD.fwd(*points[::-1], [azimuth] * 260, [step] * 260)[1::-1] for step in (2e3, -2e3)
         ]
         ahead, behind = (model.project(np.array(end))[0] for end in ends)
-        misses = np.abs((ahead - behind) / 4e3 - jacobian(model, points)[:, axis])
+        misses = np.abs((ahead - behind) / 4e3 - model.projection.jacobian(points)[:, axis])
         assert np.quantile(misses, 0.98) < 2e-3
 
 
 def test_tissot_is_the_singular_values():
     model, points = model_of("world"), REGIONS["world"]
-    largest, smallest = np.linalg.svd(jacobian(model, points).T, compute_uv=False).T
-    measures = tissot(model, points)
-    assert measures["scale_max"] == pytest.approx(largest)
-    assert measures["scale_min"] == pytest.approx(smallest)
-    assert measures["scale_area"] == pytest.approx(largest * smallest)
+    largest, smallest = np.linalg.svd(model.projection.jacobian(points).T, compute_uv=False).T
+    measures = tissot(model.projection, points)
+    assert measures.scale_max == pytest.approx(largest)
+    assert measures.scale_min == pytest.approx(smallest)
+    assert measures.scale_area == pytest.approx(largest * smallest)
 
 
 @pytest.mark.parametrize("region", ["greece", "world"])
 def test_positions_off_the_map_have_no_place(region):
     off = np.array([[3e7, -1e9, np.nan, np.inf], [0, 1e9, 0, 0]])
-    coordinates, inside = Inverse(model_of(region))(off)
+    coordinates, inside = model_of(region).projection.inverse(off)
     assert np.isnan(coordinates).all()
     assert not inside.any()
 
 
 def test_a_far_place_comes_back_too():
     model, far = model_of("greece"), spiral(200)
-    back, inside = Inverse(model)(model.project(far)[0])
+    back, inside = model.projection.inverse(model.project(far)[0])
     assert ground(back, far).max() < 1
     assert inside.sum() <= 1
 

@@ -9,14 +9,14 @@ from oracles import PLACES, columns, places, write_points
 from scipy.spatial.distance import cdist
 
 from mlpmds_cli.earth.coordinates import cartesian
-from mlpmds_cli.sampling.samplers import make_sampler
+from mlpmds_cli.model.spaces import space_of
 from mlpmds_cli.settings import SampleSettings
 
 WORLD = places(most=40_000)
 
 
 def draw(batches, weights=None, on_earth=True, **settings):
-    sampler = make_sampler(SampleSettings(**settings), on_earth, seed=0)
+    sampler = space_of("" if on_earth else "x", None, None).sampler(SampleSettings(**settings), 0)
     return sampler.finish(sampler.reduce(batch, weights) for batch in batches).sample
 
 

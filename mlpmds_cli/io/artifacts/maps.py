@@ -31,7 +31,7 @@ from mlpmds_cli.io.points.source import PointBatch, PointSource, RowCounts, open
 from mlpmds_cli.settings import ReadOptions
 
 if TYPE_CHECKING:
-    from mlpmds_cli.model.projection import Model
+    from mlpmds_cli.model.model import Model
 
 _CLOUD_COLUMNS = ("point", "x", "y", "z")
 
@@ -133,7 +133,7 @@ class MapFile:
         from mlpmds_cli.io.artifacts.models import load_model
 
         model = load_model(path)
-        model.require_earth_map(purpose)
+        model.earth_map(purpose)
         if self.detail("model") not in (None, model.digest) or self.in_metres is False:
             raise MlpmdsError(
                 f"{self.name} was made with another model than {path}; give its own model, or "

@@ -2,22 +2,85 @@
 
 import functools
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts.records import record_of
+from mlpmds_cli.io.artifacts.records import Record, record_of
+from mlpmds_cli.io.files.paths import PathLike, input_name
 from mlpmds_cli.io.formats.columns import to_table
 from mlpmds_cli.io.formats.readers import open_reader
 from mlpmds_cli.io.points.axes import is_header
-from mlpmds_cli.io.points.source import PointBatch, PointSource
+from mlpmds_cli.io.points.source import PointBatch, PointSource, open_points
 from mlpmds_cli.sampling.sample import Sample
-from mlpmds_cli.settings import ReadOptions
+from mlpmds_cli.settings import ReadOptions, settings_from
 
 WEIGHT, RADIUS = "weight", "cell_radius"
+PRECOMPUTED = "precomputed"
 _PLACES = ("latitude", "longitude", "altitude")
+
+
+class Origin(NamedTuple):
+    """The columns of the first table that a sample or an embedding stands for."""
+
+    features: tuple[str, ...] = ()
+    altitude: str | None = None
+    weighted_by: str | None = None
+
+    @classmethod
+    def of(cls, read: ReadOptions) -> "Origin":
+        return cls(read.features, read.alt_column, read.weight_column)
+
+    def stored(self) -> dict[str, Any]:
+        return {
+            "features": self.features,
+            "altitude": self.altitude,
+            "weighted_by": self.weighted_by,
+        }
+
+    @classmethod
+    def restored(cls, details: dict[str, Any], otherwise: "Origin") -> "Origin":
+        kept = otherwise.stored() | details
+        return cls(tuple(kept["features"]), kept["altitude"], kept["weighted_by"])
+
+
+def map_columns(dim: int, prefix: str = "") -> list[str]:
+    """map_x, map_y, map_z, then map_4 and so on."""
+    return [f"{prefix}map_{'xyz'[axis] if axis < 3 else axis + 1}" for axis in range(dim)]
+
+
+def embedding_details(
+    metric: str,
+    prefix: str,
+    figures: dict[str, Any],
+    origin: Origin,
+    source: PointSource,
+) -> dict[str, Any]:
+    """What the embedding of a source records."""
+    columns = column_choices(source)
+    radii = RADIUS in source.schema.names and columns["weight_column"] == WEIGHT
+    about = {"weight_column": columns["weight_column"], "prefix": prefix, "columns": columns}
+    return {"metric": metric, **origin.stored(), **about, "radii": radii, "figures": figures}
+
+
+def read_embedding(path: PathLike, record: Record, dim: int) -> tuple[Sample, Floats]:
+    """An embedding's points, and their (dim, m) positions."""
+    details = record.details
+    if details.get("metric") == PRECOMPUTED:
+        raise MlpmdsError(
+            f"{input_name(path)} comes from a distance matrix, so it has no coordinates "
+            "for a network to learn from"
+        )
+    axes, radii = map_columns(dim, details["prefix"]), [RADIUS] if details["radii"] else []
+    source = open_points(path, settings_from(ReadOptions, details["columns"]), [*axes, *radii])
+    batch = source.read(carry=False)
+    rows, weights = batch.usable, learning_weights(batch, source)
+    radius = batch.extra.get(RADIUS, np.zeros(len(rows)))
+    sample = Sample(batch.coordinates[:, rows], weights[rows], radius[rows])
+    return sample, np.array([batch.extra[name][rows] for name in axes])
 
 
 def sample_table(sample: Sample, features: tuple[str, ...]) -> pa.Table:
@@ -52,7 +115,7 @@ def column_choices(source: PointSource) -> dict[str, Any]:
     return {name: value for name, value in vars(read).items() if name not in ("where", "encoding")}
 
 
-def pulling_weights(batch: PointBatch, source: PointSource) -> np.ndarray:
+def learning_weights(batch: PointBatch, source: PointSource) -> np.ndarray:
     """Each row's weight, zero for a row that is not to be learned from."""
     weights = np.where(batch.usable, 1.0 if batch.weights is None else batch.weights, 0.0)
     if not weights.any():

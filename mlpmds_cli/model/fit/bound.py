@@ -7,10 +7,10 @@ import numpy as np
 
 from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.earth.coordinates import displaced
+from mlpmds_cli.model.bases import AzimuthalBase
 from mlpmds_cli.model.domain import distance_to_discs
 from mlpmds_cli.model.fit.scale import Probes
 from mlpmds_cli.model.network import Network
-from mlpmds_cli.model.projection import Model
 from mlpmds_cli.sampling.sample import Sample
 
 # Each leaves room for a dip between the points that are checked: above 0.6, and above a fold.
@@ -42,15 +42,15 @@ class Survey(NamedTuple):
 
 
 class ScaleBound:
-    """The penalty weight x the sum of max(0, bound - least scale)², for networks of one model.
+    """The penalty weight x the sum of max(0, bound - least scale)², for networks over one base.
 
     It is checked over the sample's cells, on a grid over the domain and its fade, and along
     sharp units.
     """
 
-    def __init__(self, model: Model, sample: Sample) -> None:
-        self._chart, self._domain = model.require_earth_map("Local scale")
-        self._model, self._sample, self._rim = model, sample, np.pi * self._chart.radius
+    def __init__(self, base: AzimuthalBase, sample: Sample) -> None:
+        self._chart, self._domain = base.chart, base.domain
+        self._base, self._sample, self._rim = base, sample, base.rim
         domain = self._domain.lattice(1.4, self._rim)
         fading = self._domain.lattice(2.4, self._rim, 0.99)
         fading = fading[:, self._domain.remoteness(fading) > 0]
@@ -101,8 +101,8 @@ class ScaleBound:
 
     def _bounded(self, places: Floats, plane: Floats) -> Survey:
         """Probes at the degrees of rows, and at other points of the chart."""
-        model = self._model
-        probes = Probes.joined(Probes.on_ground(model, places), Probes.on_chart(model, plane))
+        base = self._base
+        probes = Probes.joined(Probes.on_ground(base, places), Probes.on_chart(base, plane))
         bounds = np.repeat([LEAST_SCALE, _LEAST_ELSEWHERE], [places.shape[1], plane.shape[1]])
         return Survey(probes, bounds, self._domain.remoteness(probes.corners[0]) == 0)
 

@@ -1,7 +1,7 @@
-"""Grow a network where it misses most, until it is good enough.
+"""Grow a network where its residuals are largest, until it is good enough.
 
 Random units waste most of a fit on finding their places, and never find those of a small cluster
-far from the rest. So each new unit is the best of many that are drawn at the worst misses, at
+far from the rest. So each new unit is the best of many that are drawn at the largest residuals, at
 every scale from the gap between points to the whole map.
 """
 
@@ -24,13 +24,14 @@ _QUICK_WEIGHTS, MOST_WEIGHTS = 500, 2000
 _FIRST_UNITS, _MORE_UNITS, MOST_UNITS = 16, 8, 64
 _CANDIDATES = 160
 _STEPS_A_ROUND, _LAST_STEPS = 4, 40
+WillDo = Callable[[Network, float, float], bool]
 
 
 def grow(
     empty: Network,
     targets: Targets,
     random: np.random.Generator,
-    will_do: Callable[[Network, float, float], bool] | None = None,
+    will_do: WillDo | None = None,
 ) -> Network:
     """One hidden layer, as narrow as will do. `empty` has that layer with no units yet.
 
@@ -40,7 +41,7 @@ def grow(
     most = np.clip(_QUICK_WEIGHTS // weights_a_unit, _FIRST_UNITS, MOST_UNITS)
     network, cost = empty, np.inf
     for width in range(_FIRST_UNITS, most + 1, _MORE_UNITS):
-        network = _widened(network, targets, width - _width(network), random)
+        network = _widened(network, targets, width - network.widths[0], random)
         network = targets.fit(network, _STEPS_A_ROUND)
         cost, last = targets.cost(network), cost
         log.debug("Network of %d units: cost %.3g of enough", width, cost / targets.enough)
@@ -63,23 +64,19 @@ def fit_layers(
     return targets.fit(network, _LAST_STEPS)
 
 
-def _width(network: Network) -> int:
-    return len(network.layers[0])
-
-
 def _widened(
     network: Network, targets: Targets, units: int, random: np.random.Generator
 ) -> Network:
-    """With more hidden units, chosen one by one for how much of the miss each explains."""
+    """With more hidden units, chosen one by one for how much of the residuals each explains."""
     signals = network.signals(targets.inputs)
     importance = np.sqrt(np.sum(targets.roots**2, axis=(0, 1)))
     gaps = signals[-1] - targets.outputs
-    misses, least_reach = (
+    residuals, least_reach = (
         gaps * importance,
         np.linalg.norm(gaps, axis=0) * targets.gentleness / network.scale,
     )
     candidates = _candidates(
-        signals[0][:-1], misses, least_reach, max(_CANDIDATES, 2 * units), random
+        signals[0][:-1], residuals, least_reach, max(_CANDIDATES, 2 * units), random
     )
     pool = replace(network, layers=(candidates, np.zeros((1, len(candidates) + 1))))
     shapes = pool.signals(targets.inputs)[1][:-1] * importance
@@ -89,7 +86,7 @@ def _widened(
     shapes -= (shapes @ known) @ known.T
     for _ in range(units):
         novelty = np.einsum("cn,cn->c", shapes, shapes) + least
-        gains = np.sum((shapes @ misses.T) ** 2, axis=1) / novelty
+        gains = np.sum((shapes @ residuals.T) ** 2, axis=1) / novelty
         gains[chosen] = -1
         chosen.append(best := int(np.argmax(gains)))
         shapes -= np.outer(shapes @ shapes[best] / novelty[best], shapes[best])
@@ -97,10 +94,10 @@ def _widened(
 
 
 def _candidates(
-    points: Floats, misses: Floats, least_reach: Floats, count: int, random: np.random.Generator
+    points: Floats, residuals: Floats, least_reach: Floats, count: int, random: np.random.Generator
 ) -> Floats:
     """(count, P + 1) units, each turning on near one of (P, n) points over the way to another."""
-    chances = np.linalg.norm(misses, axis=0) + 1e-300
+    chances = np.linalg.norm(residuals, axis=0) + 1e-300
     chosen = random.choice(len(chances), count, p=chances / chances.sum())
     centres = points[:, chosen]
     gaps = points[:, None, :: 1 + len(chances) // 400] - centres[:, :, None]

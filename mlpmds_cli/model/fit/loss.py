@@ -6,43 +6,49 @@ from functools import lru_cache
 import numpy as np
 
 from mlpmds_cli.arrays import Floats, squared_lengths
-from mlpmds_cli.mds import pairs
-from mlpmds_cli.mds.distances import blur_of
-from mlpmds_cli.mds.search import Problem
-from mlpmds_cli.mds.stress import StoredStress
+from mlpmds_cli.mds.distances import epsilon_of
+from mlpmds_cli.mds.loss import StoredLoss
+from mlpmds_cli.mds.objectives import Objective
+from mlpmds_cli.mds.problem import Problem
 from mlpmds_cli.model.network import Network
 
 _ANCHORS = 48
 _NUDGE, _RIDGE = 1e-5, 1e-6
 
 
-class Objective:
+class NetworkLoss:
     """The mean loss of all pairs of a problem's points, each placed at `base + network(inputs)`.
 
     The value and the gradient are exact. The Gauss-Newton matrix, which only steers the search,
     is from the pairs of each point with a few anchors.
     """
 
-    def __init__(self, problem: Problem, objective: int, inputs: Floats, base: Floats) -> None:
+    def __init__(
+        self, problem: Problem, objective: Objective, inputs: Floats, base: Floats
+    ) -> None:
         self._inputs, self._base, self._objective = inputs, base, objective
-        space, self._shares, self._unit = problem.space, problem.shares, problem.space.unit
-        self._stress = StoredStress(space, problem.shares, objective, np.float64)
-        self._anchors, shares = problem.stand_ins(_ANCHORS)
-        self._true = space.distances(slice(None), self._anchors, np.float64)
-        self._roots = np.sqrt(np.outer(problem.shares, shares))
-        self._blur = blur_of(space, np.float64)
-        # A search asks for the loss and the pulls of one network several times.
-        self._evaluate = lru_cache(2)(self._loss_and_pulls)
+        distances, self._weights, self._unit = (
+            problem.distances,
+            problem.weights,
+            problem.distances.unit,
+        )
+        self._loss = StoredLoss(distances, problem.weights, objective, np.float64)
+        self._anchors, weights = problem.coreset(_ANCHORS)
+        self._true = distances.block(slice(None), self._anchors, np.float64)
+        self._roots = np.sqrt(np.outer(problem.weights, weights))
+        self._epsilon = epsilon_of(distances, np.float64)
+        # A search asks for the loss and the gradients of one network several times.
+        self._evaluate = lru_cache(2)(self._loss_and_gradients)
 
-    def loss(self, positions: Floats) -> float:
+    def of_positions(self, positions: Floats) -> float:
         """Of (dim, n) positions in metres."""
-        return self._stress(positions / self._unit)[0]
+        return self._loss(positions / self._unit)[0]
 
     def cost(self, network: Network) -> float:
         return self._evaluate(network)[0]
 
-    def _loss_and_pulls(self, network: Network) -> tuple[float, Floats]:
-        return self._stress((self._base + network(self._inputs)) / self._unit)
+    def _loss_and_gradients(self, network: Network) -> tuple[float, Floats]:
+        return self._loss((self._base + network(self._inputs)) / self._unit)
 
     def stepped(self, network: Network, step: Floats) -> Network:
         """The network after a step, with a last layer that puts the points where the step aimed.
@@ -54,8 +60,8 @@ class Objective:
         aimed = before + (network.stepped(_NUDGE * step)(self._inputs) - before) / _NUDGE
         after = network.stepped(step)
         *_, hidden, outputs = after.signals(self._inputs)
-        normal = (hidden * self._shares) @ hidden.T + _RIDGE * np.eye(len(hidden))
-        change = np.linalg.solve(normal, (hidden * self._shares) @ (aimed - outputs).T).T
+        normal = (hidden * self._weights) @ hidden.T + _RIDGE * np.eye(len(hidden))
+        change = np.linalg.solve(normal, (hidden * self._weights) @ (aimed - outputs).T).T
         return replace(after, layers=(*after.layers[:-1], after.layers[-1] + change))
 
     def normal_equations(self, network: Network) -> tuple[Floats, Floats]:
@@ -63,8 +69,8 @@ class Objective:
         positions = (self._base + signals[-1]) / self._unit
         gradients = positions[:, :, None] - positions[:, None, self._anchors]
         on_map = np.sqrt(squared_lengths(gradients))
-        _, slopes = pairs.misfit(self._objective, on_map, self._true, self._blur)
-        gradients *= slopes / (on_map + self._blur) * self._roots
+        _, slopes = self._objective.residual(on_map, self._true, self._epsilon)
+        gradients *= slopes / (on_map + self._epsilon) * self._roots
         dim, count, _ = gradients.shape
         jacobian = network.weight_jacobian(signals, np.eye(dim)[:, :, None] / self._unit)
 
@@ -79,8 +85,8 @@ class Objective:
         )
         normal = half.reshape(network.size, -1) @ flat.T
         # Turning the whole map costs nothing at first order, and a step that did would stretch it.
-        x, y = positions - (positions @ self._shares)[:, None]
-        turn = flat @ (np.array([-y, x]) * self._shares).ravel()
-        stiffness = np.sum((self._roots * slopes * self._true) ** 2)
-        normal += np.outer(turn, turn) * stiffness / ((x * x + y * y) @ self._shares + 1e-100) ** 2
-        return normal + normal.T, flat @ (2 * self._shares * self._evaluate(network)[1]).ravel()
+        x, y = positions - (positions @ self._weights)[:, None]
+        turn = flat @ (np.array([-y, x]) * self._weights).ravel()
+        curvature = np.sum((self._roots * slopes * self._true) ** 2)
+        normal += np.outer(turn, turn) * curvature / ((x * x + y * y) @ self._weights + 1e-100) ** 2
+        return normal + normal.T, flat @ (2 * self._weights * self._evaluate(network)[1]).ravel()

@@ -10,7 +10,7 @@ from mlpmds_cli.arrays import Floats
 from mlpmds_cli.model.network import Network
 
 _TRIALS, _ACTIVE_SETS = 8, 8
-# A unit steeper than this is a step, at the precision in which points are projected.
+# A unit steeper than this is a step.
 _STEEPEST = 1e8
 # After this many steps, one that gains less than this share of the cost is the last.
 _PATIENCE, _LEAST_GAIN = 8, 0.005
@@ -39,10 +39,10 @@ class Bound(Protocol):
 
 @dataclass(frozen=True)
 class Targets:
-    """(P, n) inputs should give (dim, n) outputs; `roots`, (dim, dim, n), weigh each miss.
+    """(P, n) inputs should give (dim, n) outputs; `roots`, (dim, dim, n), weigh each residual.
 
-    A cost of `enough` is too small to work on. `ridge` is the price of a squared output weight.
-    A new unit is at least `gentleness` times as wide as the miss that it is for: a narrower one
+    A cost of `enough` is too small to work on. `ridge` is the cost of a squared output weight.
+    A new unit is at least `gentleness` times as wide as the residual that it is for: a narrower one
     would fold the map.
     """
 
@@ -53,8 +53,8 @@ class Targets:
     ridge: float
     gentleness: float
 
-    def _weigh(self, misses: Floats) -> Floats:
-        return np.einsum("abn,bn->an", self.roots, misses).ravel()
+    def _weigh(self, residuals: Floats) -> Floats:
+        return np.einsum("abn,bn->an", self.roots, residuals).ravel()
 
     def cost(self, network: Network) -> float:
         return float(np.sum(self._weigh(network.signals(self.inputs)[-1] - self.outputs) ** 2))

@@ -15,14 +15,13 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.earth.coordinates import cartesian, displaced
+from mlpmds_cli.model.bases import AzimuthalBase
 from mlpmds_cli.model.domain import chords
 from mlpmds_cli.model.fit.bound import LEAST_SCALE, ScaleBound
-from mlpmds_cli.model.fit.loss import Objective
 from mlpmds_cli.model.fit.marquardt import Descent
 from mlpmds_cli.model.fit.scale import Probes, ScaleError
-from mlpmds_cli.model.fit.targets import Lessons
+from mlpmds_cli.model.fit.targets import TrainingSet
 from mlpmds_cli.model.network import Network
-from mlpmds_cli.model.projection import Model
 from mlpmds_cli.sampling.sample import Sample
 
 log = logging.getLogger(__name__)
@@ -77,51 +76,47 @@ class Goal(NamedTuple):
         return candidate.loss > 1.5 * (self.floor + self.budget)
 
 
-def _judged(network: Network, objective: Objective, error: ScaleError) -> Candidate:
-    squares = error.squares(network)
-    log_error = float(error.weights @ np.log(squares + _TRUE_ENOUGH**2)) / 2
-    return Candidate(network, objective.cost(network), np.sqrt(squares), log_error)
-
-
-def squeezed_share(model: Model, network: Network, lessons: Lessons) -> float:
+def squeezed_share(base: AzimuthalBase, network: Network, points: TrainingSet) -> float:
     """The share of the weight that lies where a correction's scale is under the bound."""
-    scales = Probes.on_ground(model, lessons.coordinates).least_scales(network)
-    return float(lessons.shares[: len(scales)] @ (scales < LEAST_SCALE))
+    scales = Probes.on_ground(base, points.coordinates).least_scales(network)
+    return float(points.weights[: len(scales)] @ (scales < LEAST_SCALE))
 
 
 class Refinement:
-    """The search for the best correction of one base model."""
+    """The search for the best correction of one base."""
 
-    def __init__(self, model: Model, lessons: Lessons, sample: Sample, seed: int) -> None:
-        self._model, self._lessons, self._random = model, lessons, np.random.default_rng(seed)
-        self._objective, self._bound = lessons.objective(), ScaleBound(model, sample)
-        self._error = _scale_error(model, lessons, sample, self._random)
+    def __init__(self, base: AzimuthalBase, points: TrainingSet, sample: Sample, seed: int) -> None:
+        self._base, self._points, self._random = base, points, np.random.default_rng(seed)
+        (self._loss, self._floor), self._bound = points.loss(), ScaleBound(base, sample)
+        self._error = _scale_error(base, points, sample, self._random)
 
     def keeps_bound(self, network: Network) -> bool:
         return bool(self._bound.margins(network).min() >= 0)
 
-    def run(self, network: Network, most_units: int) -> tuple[Candidate, Goal]:
-        """From a network that follows the sample's embedding. It may grow to `most_units`."""
-        lessons, bound = self._lessons, self._bound
-        floor = self._objective.loss(lessons.embedded)
-        squeezed = squeezed_share(self._model, network, lessons) > _STRAYS
+    def run(self, network: Network, most_units: int, stay: bool) -> tuple[Candidate, Goal]:
+        """From a network that follows the embedding. It may grow to `most_units`, or `stay`."""
+        points, bound = self._points, self._bound
+        floor = self._floor
+        squeezed = squeezed_share(self._base, network, points) > _STRAYS
         share = _SQUEEZED_BUDGET if squeezed else _BUDGET
-        goal = Goal(floor, max(share * floor, lessons.negligible - floor))
+        goal = Goal(floor, max(share * floor, points.negligible - floor))
+        if stay:
+            return self._judged(network), goal
         # A deep fold cannot be pushed out. The base has none, so a smoother correction has less.
         for smoothing in goal.budget * 10.0 ** np.arange(-1, 16):
             if bound.margins(network).min() > _DEEP_FOLD:
                 break
-            network = lessons.targets.with_best_outputs(network, smoothing)
+            network = points.targets.with_best_outputs(network, smoothing)
         violated = np.sum(bound.margins(network) < 0)
-        bound.weight = 10 * (self._objective.cost(network) + goal.budget) / (10 + violated)
+        bound.weight = 10 * (self._loss.cost(network) + goal.budget) / (10 + violated)
         sound = list(self._descend(network, goal, most_units))
         best = min(sound or [self._judged(network.moved(np.zeros((2, 2))))], key=goal.score)
         return min([best, *self._polished(best, goal)], key=goal.score), goal
 
     def _descend(self, network: Network, goal: Goal, most_units: int) -> Iterator[Candidate]:
         """The networks that keep the bound, of all that are met on the way down."""
-        ridge, bound = self._lessons.targets.ridge, self._bound
-        whole = Descent(ridge, 1e-3, self._objective.stepped)
+        ridge, bound = self._points.targets.ridge, self._bound
+        whole = Descent(ridge, 1e-3, self._loss.stepped)
         last_layer = Descent(ridge, 1e-12, outputs_only=True)
         mu, scores = 2 * goal.budget, [np.inf]
         for step in range(_MOST_STEPS):
@@ -151,22 +146,22 @@ class Refinement:
             descent.smoothing = 0.01 * goal.budget * (1 + max(excess, 0))
             tolerance = max(_TRUE_ENOUGH, float(np.sort(now.errors)[len(now.errors) // 3]))
             error = replace(self._error, weights=mu * self._error.weights, tolerance=tolerance)
-            network = descent.run(network, [self._objective, error], 1, bound=bound)
+            network = descent.run(network, [self._loss, error], 1, bound=bound)
 
     def _polished(self, now: Candidate, goal: Goal) -> Iterator[Candidate]:
         """Networks with less loss, if this one has a negligible loss but not the least."""
         error = replace(self._error, weights=self._error.weights * _BUDGET * now.loss)
-        descent = Descent(self._lessons.targets.ridge / 1000, 1e-12, outputs_only=True)
+        descent = Descent(self._points.targets.ridge / 1000, 1e-12, outputs_only=True)
         network = now.network
         for _ in range(2 * (goal.budget > _SQUEEZED_BUDGET * goal.floor)):
-            network = descent.run(network, [self._objective, error], 1, bound=self._bound)
+            network = descent.run(network, [self._loss, error], 1, bound=self._bound)
             if self.keeps_bound(network):
                 yield self._judged(network)
 
     def _judged(self, network: Network) -> Candidate:
         squares = self._error.squares(network)
         log_error = float(self._error.weights @ np.log(squares + _TRUE_ENOUGH**2)) / 2
-        return Candidate(network, self._objective.cost(network), np.sqrt(squares), log_error)
+        return Candidate(network, self._loss.cost(network), np.sqrt(squares), log_error)
 
     def _widened(self, now: Candidate, for_scale: bool) -> Network:
         """With four units that can set the slopes where the bound is tightest, or scale is bad."""
@@ -174,7 +169,7 @@ class Refinement:
         if for_scale and not now.true_enough and self.keeps_bound(network):
             worst = np.argsort(now.errors[:_PROBES_AT_ROWS])[-_PROBES_AT_ROWS // 5 :]
             spot = self._error.probes.corners[0][:, self._random.choice(worst)]
-        _, domain = self._model.require_earth_map("Local scale")
+        domain = self._base.domain
         angles = np.radians(self._random.uniform(0, 90) + np.array([0, 90, 45, 135]))
         slopes = np.array([np.cos(angles), np.sin(angles)]) / (
             domain.cell * np.array([3, 3, 12, 12])
@@ -184,7 +179,7 @@ class Refinement:
 
 
 def _scale_error(
-    model: Model, lessons: Lessons, sample: Sample, random: np.random.Generator
+    base: AzimuthalBase, points: TrainingSet, sample: Sample, random: np.random.Generator
 ) -> ScaleError:
     """Probes drawn by weight, each somewhere in its cell, and a few in the rest of the domain.
 
@@ -196,11 +191,11 @@ def _scale_error(
     cells = np.searchsorted(np.cumsum(shares), marks)
     vectors = cartesian(sample.coordinates)
     gaps = chords(vectors[:, cells], vectors)
-    gaps[np.arange(len(cells)), cells] = model.domain.margin
+    gaps[np.arange(len(cells)), cells] = base.domain.margin
     reach = np.where(sample.radii[cells] > 0, sample.radii[cells], gaps.min(axis=1))
     steps = random.normal(size=(2, len(cells))) * reach / 3
-    around = random.permutation(lessons.support, axis=1)[:, :_PROBES_AROUND]
+    around = random.permutation(points.support, axis=1)[:, :_PROBES_AROUND]
     places = np.hstack([displaced(sample.coordinates[:, cells], steps), around])
     weights = np.full(places.shape[1], _SHARE_AROUND / _PROBES_AROUND)
     weights[: len(cells)] = (1 - _SHARE_AROUND) / len(cells)
-    return ScaleError(Probes.on_ground(model, places), weights, _TRUE_ENOUGH)
+    return ScaleError(Probes.on_ground(base, places), weights, _TRUE_ENOUGH)

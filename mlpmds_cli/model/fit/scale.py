@@ -11,11 +11,10 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from mlpmds_cli.arrays import Bools, Floats, Ints
-from mlpmds_cli.mds.distances import row_blocks
+from mlpmds_cli.arrays import Bools, Floats, Ints, row_blocks
+from mlpmds_cli.model.bases import AzimuthalBase
 from mlpmds_cli.model.domain import fade
 from mlpmds_cli.model.network import Network
-from mlpmds_cli.model.projection import Model
 
 # Rows: the two parts of the similarity, then of the mirrored one. Columns: a, b, c, d.
 _PARTS = np.array([[1, 0, 0, 1], [0, -1, 1, 0], [1, 0, 0, -1], [0, 1, 1, 0]]) / 2
@@ -36,24 +35,24 @@ class Probes:
     base: Floats
 
     @classmethod
-    def on_chart(cls, model: Model, plane: Floats) -> "Probes":
+    def on_chart(cls, base: AzimuthalBase, plane: Floats) -> "Probes":
         """For the scale against the azimuthal chart, which is defined at the tear too."""
-        _, domain = model.require_earth_map("Local scale")
+        domain = base.domain
         step = _STEP_CELLS * domain.cell
         corners = plane + step * _CORNERS
         fades = np.array([fade(domain.remoteness(corner)) for corner in corners])
         stencils = np.array([[-1, -1], [1, 0], [0, 1]])[:, :, None] * fades[:, None] / step
-        return cls(corners, stencils, np.repeat(model.linear[:, :, None], plane.shape[1], axis=2))
+        return cls(corners, stencils, np.repeat(base.linear[:, :, None], plane.shape[1], axis=2))
 
     @classmethod
-    def on_ground(cls, model: Model, coordinates: Floats) -> "Probes":
+    def on_ground(cls, base: AzimuthalBase, coordinates: Floats) -> "Probes":
         """For the true scale, at (2, n) degrees."""
-        chart, _ = model.require_earth_map("Local scale")
-        probes, inner = cls.on_chart(model, chart.forward(coordinates)), chart.jacobian(coordinates)
-        stencils, base = (
+        chart = base.chart
+        probes, inner = cls.on_chart(base, chart.forward(coordinates)), chart.jacobian(coordinates)
+        stencils, slopes = (
             np.einsum("kbn,bcn->kcn", a, inner) for a in (probes.stencils, probes.base)
         )
-        return cls(probes.corners, stencils, base)
+        return cls(probes.corners, stencils, slopes)
 
     @classmethod
     def joined(cls, *parts: "Probes") -> "Probes":

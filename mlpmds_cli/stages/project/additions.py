@@ -1,6 +1,5 @@
 """The columns that `project` adds to each batch of rows."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
@@ -10,7 +9,7 @@ import pyarrow as pa
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import Record, read_record
-from mlpmds_cli.io.artifacts.samples import column_choices
+from mlpmds_cli.io.artifacts.samples import column_choices, map_columns
 from mlpmds_cli.io.files.listing import InputFile
 from mlpmds_cli.io.files.paths import input_name, is_pipe
 from mlpmds_cli.io.formats.columns import to_arrow
@@ -19,12 +18,9 @@ from mlpmds_cli.io.points.axes import MAP_GEOMETRY
 from mlpmds_cli.io.points.batches import PointBatch
 from mlpmds_cli.io.points.names import match_column
 from mlpmds_cli.io.points.source import PointSource, open_files
-from mlpmds_cli.model.projection import Model
+from mlpmds_cli.model.model import Model
+from mlpmds_cli.model.projection import Placing, Tissot, tissot
 from mlpmds_cli.settings import ReadOptions
-
-DISTORTION_COLUMNS = ("scale_max", "scale_min", "scale_area", "angle_distortion")
-
-PointFunction = Callable[[Floats], tuple[Floats, Bools]]
 
 
 class Added(NamedTuple):
@@ -33,11 +29,6 @@ class Added(NamedTuple):
     columns: list[pa.Array]
     placed: int
     outside: int
-
-
-def map_columns(dim: int, prefix: str = "") -> list[str]:
-    """map_x, map_y, map_z, then map_4 and so on."""
-    return [f"{prefix}map_{'xyz'[axis] if axis < 3 else axis + 1}" for axis in range(dim)]
 
 
 class Addition(Protocol):
@@ -76,13 +67,13 @@ class Forward:
         return self.crs is not None
 
     def open(self, files: list[InputFile], read: ReadOptions, once: bool = False) -> PointSource:
-        model = self.model
-        if read.features and len(read.features) != len(model.features):
-            wanted = ", ".join(model.features) or "latitude and longitude"
+        space = self.model.space
+        if read.features and len(read.features) != len(space.features):
+            wanted = ", ".join(space.features) or "latitude and longitude"
             raise MlpmdsError(f"`features` names {len(read.features)}; the model maps {wanted}")
-        if read.alt_column and not model.altitude:
+        if read.alt_column and not space.altitude:
             raise MlpmdsError("the model was learned without altitude; leave `alt_column` out")
-        features, altitude = read.features or model.features, read.alt_column or model.altitude
+        features, altitude = read.features or space.features, read.alt_column or space.altitude
         return open_files(files, replace(read, features=features, alt_column=altitude), once=once)
 
     def record(self, source: PointSource) -> Record:
@@ -95,7 +86,7 @@ class Forward:
         fields = [(name, pa.float64()) for name in map_columns(self.model.dim)]
         fields.append(("in_domain", pa.bool_()))
         if self.distortion:
-            fields += [(name, pa.float64()) for name in DISTORTION_COLUMNS]
+            fields += [(name, pa.float64()) for name in Tissot._fields]
         if self.crs is None:
             return _extended(schema, fields, self.prefix)
         schema = _extended(schema, [*fields, (MAP_GEOMETRY, pa.binary())], self.prefix)
@@ -116,10 +107,7 @@ class Forward:
         )
 
     def _distortion(self, coordinates: Floats) -> tuple[Floats, Bools]:
-        from mlpmds_cli.model.distortion import tissot
-
-        measures = tissot(self.model, coordinates)
-        values = np.stack([measures[name] for name in DISTORTION_COLUMNS])
+        values = np.stack(tissot(self.model.projection, coordinates))
         return values, np.isfinite(values[0])
 
 
@@ -128,7 +116,6 @@ class Backward:
     """Latitude and longitude from positions on the map."""
 
     model: Model = field(repr=False)
-    inverse: PointFunction = field(repr=False)
     prefix: str = ""
     adds_geometry = False
 
@@ -157,7 +144,7 @@ class Backward:
         return _extended(schema, fields, self.prefix)
 
     def __call__(self, batch: PointBatch) -> Added:
-        coordinates, inside = _where_given(self.inverse, batch.coordinates)
+        coordinates, inside = _where_given(self.model.projection.inverse, batch.coordinates)
         placed = ~np.isnan(coordinates[0])
         columns = [to_arrow(values, placed) for values in coordinates]
         given = ~np.isnan(batch.coordinates[0])
@@ -167,14 +154,14 @@ class Backward:
 def _map_record(model: Model, **details: object) -> Record:
     about: dict[str, Any] = {
         "model": model.digest,
-        "metric": model.metric,
-        "features": list(model.features),
+        "metric": model.space.metric.name,
+        "features": list(model.space.features),
     }
-    about |= {"altitude": model.altitude, **details}
+    about |= {"altitude": model.space.altitude, **details}
     return Record("map", model.settings, model.seed, about)
 
 
-def _where_given(function: PointFunction, points: Floats) -> tuple[Floats, Bools]:
+def _where_given(function: Placing, points: Floats) -> tuple[Floats, Bools]:
     """Spend nothing on rows without coordinates, which may be most of a table."""
     given = ~np.isnan(points[0])
     if given.all():

@@ -14,7 +14,7 @@ from mlpmds_cli.io.formats.flat import ChangedCells
 from mlpmds_cli.io.formats.parquet.geoparquet import LOCAL_METRES, projjson
 from mlpmds_cli.io.formats.writers import output_format
 from mlpmds_cli.io.points.source import PointSource, RowCounts
-from mlpmds_cli.model.projection import Model
+from mlpmds_cli.model.model import Model
 from mlpmds_cli.results import inline
 from mlpmds_cli.settings import Destination, ProjectSettings, ReadOptions, Workers
 from mlpmds_cli.stages.project.additions import Addition, Backward, Forward, map_columns
@@ -91,15 +91,13 @@ def check_map(source: PointSource, destination: Destination, dim: int) -> None:
 
 def _addition(model: Model, prefix: str, settings: ProjectSettings) -> Addition:
     if settings.inverse:
-        from mlpmds_cli.model.inverse import Inverse
-
-        model.require_earth_map("`inverse`")
-        return Backward(model, Inverse(model), prefix)
+        model.earth_map("`inverse`")
+        return Backward(model, prefix)
     if settings.distortion:
-        model.require_earth_map("`distortion`")
+        model.earth_map("`distortion`")
     crs = None
     if settings.geometry or settings.map_crs:
-        model.require_earth_map("`geometry`")
+        model.earth_map("`geometry`")
         crs = _read_crs(settings.map_crs, model) if settings.map_crs else LOCAL_METRES
     return Forward(model, prefix, settings.distortion, crs)
 
