@@ -13,15 +13,15 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.embed import Embedding, embed_points
 from mlpmds_cli.mds.landmarks import fit_landmarks
 from mlpmds_cli.mds.loss import Advance, ignore
-from mlpmds_cli.mds.procrustes import fit_rigid
+from mlpmds_cli.mds.orientation import fit_rigid
 from mlpmds_cli.mds.search import Search
 from mlpmds_cli.model.fit.training import Trainer
 from mlpmds_cli.model.learned import Triangulated
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.model.spaces import Space
 from mlpmds_cli.results import Length, optional
+from mlpmds_cli.sampling.cells import Sample
 from mlpmds_cli.sampling.maxmin import spread_out
-from mlpmds_cli.sampling.sample import Sample
 from mlpmds_cli.sampling.samplers import Drawn, Sampler
 from mlpmds_cli.settings import LandmarkSettings, MdsSettings, SampleSettings, TrainSettings
 from mlpmds_cli.units import format_count

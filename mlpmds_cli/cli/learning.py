@@ -1,36 +1,24 @@
 """The options of the three learning stages, which `run` has too."""
 
-from collections.abc import Iterable
-from typing import Any
-
 import click
 
 from mlpmds_cli import settings
-from mlpmds_cli.cli.options import Decorator, Finite, ListOf, bundle
+from mlpmds_cli.cli.options import Finite, ListOf, bundle, choice, option
 from mlpmds_cli.settings import MdsSettings, SampleSettings, TrainSettings
-
-
-def _option(flag: str, kind: Any, default: Any, text: str, **more: Any) -> Decorator:
-    return click.option(flag, type=kind, default=default, show_default=True, help=text, **more)
-
-
-def _choice(flag: str, choices: Iterable[str], default: str | None, text: str) -> Decorator:
-    return _option(flag, click.Choice(choices, case_sensitive=False), default, text)
-
 
 _COUNT, _POSITIVE = click.IntRange(1), Finite(0, min_open=True)
 
 sampling = bundle(
     "sampling",
     SampleSettings,
-    _option(
+    option(
         "--size",
         click.IntRange(1, settings.MOST_POINTS),
         SampleSettings.size,
         "Points in the sample.",
     ),
-    _choice("--method", settings.SAMPLERS, SampleSettings.method, "How to choose them."),
-    _option(
+    choice("--method", settings.SAMPLERS, SampleSettings.method, "How to choose them."),
+    option(
         "--weights/--no-weights",
         bool,
         SampleSettings.weights,
@@ -43,26 +31,26 @@ sampling = bundle(
         help="The radii that dbscan tries in turn.  [default: 7,8,9,10,11,12,13,14]",
     ),
 )
-metric = _choice(
+metric = choice(
     "--metric",
     settings.METRICS,
     None,
     "The true distance.  [default: geodesic; features: euclidean]",
 )
-dim = _option("--dim", click.IntRange(1, 3), MdsSettings.dim, "Dimensions of the map.")
+dim = option("--dim", click.IntRange(1, 3), MdsSettings.dim, "Dimensions of the map.")
 scaling = bundle(
     "scaling",
     MdsSettings,
     metric,
-    _choice(
+    choice(
         "--objective",
         settings.OBJECTIVES,
         MdsSettings.objective,
         "stress favours long distances, log short ones; sammon is between.",
     ),
-    _choice("--solver", settings.SOLVERS, MdsSettings.solver, "How to find the layout."),
+    choice("--solver", settings.SOLVERS, MdsSettings.solver, "How to find the layout."),
     dim,
-    _option("--max-passes", _COUNT, MdsSettings.max_passes, "Most passes over all pairs."),
+    option("--max-passes", _COUNT, MdsSettings.max_passes, "Most passes over all pairs."),
 )
 training = bundle(
     "training",
@@ -73,22 +61,22 @@ training = bundle(
         metavar="N,N",
         help="Sizes of the hidden layers.  [default: one, as wide as it needs to be]",
     ),
-    _choice("--activation", settings.ACTIVATIONS, None, "[default: isru; with Adam, relu]"),
-    _choice(
+    choice("--activation", settings.ACTIVATIONS, None, "[default: isru; with Adam, relu]"),
+    choice(
         "--optimizer",
         settings.OPTIMIZERS,
         TrainSettings.optimizer,
         "auto is Levenberg-Marquardt (lm) for places and a small network, else Adam.",
     ),
-    _choice(
+    choice(
         "--inputs",
         settings.NETWORK_INPUTS,
         TrainSettings.inputs,
         "Correct the base map, or learn the whole map from these coordinates.",
     ),
-    _option("--epochs", _COUNT, TrainSettings.epochs, "Adam's passes over the sample."),
-    _option("--learning-rate", _POSITIVE, TrainSettings.learning_rate, "Adam's step."),
-    _option(
+    option("--epochs", _COUNT, TrainSettings.epochs, "Adam's passes over the sample."),
+    option("--learning-rate", _POSITIVE, TrainSettings.learning_rate, "Adam's step."),
+    option(
         "--holdout",
         Finite(0, 1, max_open=True),
         TrainSettings.holdout,

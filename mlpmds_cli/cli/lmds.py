@@ -17,20 +17,18 @@ from mlpmds_cli.units import format_count
 landmarking = options.bundle(
     "settings",
     LandmarkSettings,
-    click.option(
+    options.option(
         "--landmarks",
-        type=click.IntRange(2, MOST_LANDMARKS),
-        default=LandmarkSettings.landmarks,
-        show_default=True,
+        click.IntRange(2, MOST_LANDMARKS),
+        LandmarkSettings.landmarks,
+        "How many landmarks; all distinct points, if there are no more.",
         metavar="K",
-        help="How many landmarks; all distinct points, if there are no more.",
     ),
-    click.option(
+    options.choice(
         "--choice",
-        type=click.Choice(LANDMARK_CHOICES, case_sensitive=False),
-        default=LandmarkSettings.choice,
-        show_default=True,
-        help="Draw them from the rows, or take each as far as can be from the others.",
+        LANDMARK_CHOICES,
+        LandmarkSettings.choice,
+        "Draw them from the rows, or take each as far as can be from the others.",
     ),
     learning.metric,
     learning.dim,

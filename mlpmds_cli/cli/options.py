@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
@@ -72,6 +72,15 @@ def bundle(name: str, settings: Any, *options: Decorator) -> Decorator:
     return decorate
 
 
+def option(flag: str, kind: Any, default: Any, text: str, **more: Any) -> Decorator:
+    """An option whose help shows its default."""
+    return click.option(flag, type=kind, default=default, show_default=True, help=text, **more)
+
+
+def choice(flag: str, choices: Iterable[str], default: str | None, text: str) -> Decorator:
+    return option(flag, click.Choice(choices, case_sensitive=False), default, text)
+
+
 def output(what: str, required: bool = True) -> Decorator:
     """`-o`, described as `what`."""
     return click.option("-o", "--output", required=required, type=click.Path(), help=what)
@@ -85,13 +94,7 @@ def destination(what: str, *more: Decorator, **settings: Any) -> Decorator:
 
 
 points = click.argument("points", nargs=-1, required=True, type=click.Path(readable=False))
-seed = click.option(
-    "--seed",
-    type=click.IntRange(0, 2**32 - 1),
-    default=DEFAULT_SEED,
-    show_default=True,
-    help="Seed of every random choice.",
-)
+seed = option("--seed", click.IntRange(0, 2**32 - 1), DEFAULT_SEED, "Seed of every random choice.")
 inherited_seed = click.option(
     "--seed",
     type=click.IntRange(0, 2**32 - 1),
@@ -136,12 +139,11 @@ read = bundle(
         metavar="COLUMN=VALUE",
         help="Keep the rows that match; also != < <= > >= and A,B,C. Repeat to require all.",
     ),
-    click.option(
+    option(
         "--on-invalid",
-        type=click.Choice(["fail", "null"]),
-        default=ReadOptions.on_invalid,
-        show_default=True,
-        help="Stop at an invalid coordinate, or give its row null map columns.",
+        click.Choice(["fail", "null"]),
+        ReadOptions.on_invalid,
+        "Stop at an invalid coordinate, or give its row null map columns.",
     ),
     click.option("--include-zero", is_flag=True, help="Learn from and score rows at exactly 0/0."),
     click.option(

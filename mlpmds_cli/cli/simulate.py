@@ -16,12 +16,11 @@ from mlpmds_cli.settings import Destination
 @options.bundle(
     "settings",
     SimulationSettings,
-    click.option(
+    options.option(
         "--views",
-        type=click.IntRange(1, MAX_VIEWS),
-        default=SimulationSettings.views,
-        show_default=True,
-        help="How many views, unless a file of projections says.",
+        click.IntRange(1, MAX_VIEWS),
+        SimulationSettings.views,
+        "How many views, unless a file of projections says.",
     ),
     mpse.view_dim,
     click.option(

@@ -12,7 +12,7 @@ from mlpmds_cli.earth.coordinates import (
     spiral,
     weighted_centre,
 )
-from mlpmds_cli.mds.procrustes import fit_rigid
+from mlpmds_cli.mds.orientation import fit_rigid
 
 _NEAR_THE_TEAR = np.radians(140)
 _STRAYS = 0.02

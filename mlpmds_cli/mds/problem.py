@@ -16,8 +16,7 @@ from mlpmds_cli.mds.classical import classical_mds
 from mlpmds_cli.mds.distances import Distances
 from mlpmds_cli.mds.loss import Loss
 from mlpmds_cli.mds.objectives import Objective
-from mlpmds_cli.mds.orientation import earth_frame, principal_frame
-from mlpmds_cli.mds.procrustes import fit_rigid
+from mlpmds_cli.mds.orientation import earth_frame, fit_rigid, principal_frame
 from mlpmds_cli.sampling.cells import partition, representatives
 
 _CENTRES_SCORED, _CENTRES_TRIED = 60, 5

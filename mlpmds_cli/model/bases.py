@@ -11,11 +11,10 @@ from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.earth.coordinates import EQUATORIAL_RADIUS, canonical, cartesian
 from mlpmds_cli.mds.charts import charts_for
 from mlpmds_cli.mds.metrics import Metric
-from mlpmds_cli.mds.orientation import frame_chart, principal_frame
-from mlpmds_cli.mds.procrustes import fit_rigid
+from mlpmds_cli.mds.orientation import fit_rigid, frame_chart, principal_frame
 from mlpmds_cli.model.domain import Box, Region
 from mlpmds_cli.model.projection import Stored
-from mlpmds_cli.sampling.sample import Sample
+from mlpmds_cli.sampling.cells import Sample
 
 _SUPPORT = 300
 # A domain that comes within this share of the rim's distance surrounds the tear.

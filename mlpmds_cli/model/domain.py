@@ -12,8 +12,7 @@ import numpy as np
 from mlpmds_cli.arrays import Bools, Floats, middle, row_blocks
 from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.earth.coordinates import MEAN_RADIUS, normals
-from mlpmds_cli.sampling.cells import sample_cells
-from mlpmds_cli.sampling.sample import Sample
+from mlpmds_cli.sampling.cells import Sample, sample_cells
 
 _MARGIN_SHARE = 0.1
 _MARGIN_METRES = (50.0, 500e3)

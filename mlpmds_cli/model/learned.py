@@ -14,7 +14,7 @@ from mlpmds_cli.model.inverse import Inverse
 from mlpmds_cli.model.network import Network
 from mlpmds_cli.model.projection import CrsRequest, Exported, Stored
 from mlpmds_cli.model.spaces import Space
-from mlpmds_cli.sampling.sample import Sample
+from mlpmds_cli.sampling.cells import Sample
 
 
 @dataclass(frozen=True)

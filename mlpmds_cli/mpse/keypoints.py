@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from mlpmds_cli.arrays import Bools, Floats, squared_lengths
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.mds.procrustes import fit_rigid
+from mlpmds_cli.mds.orientation import fit_rigid
 from mlpmds_cli.mpse.bundle import EXACT, Fit, adjust, nearest_cloud
 from mlpmds_cli.mpse.cameras import Freedom
 from mlpmds_cli.mpse.diagnostics.determinacy import Doubt, doubtful_views, find_doubts

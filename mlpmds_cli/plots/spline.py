@@ -11,7 +11,7 @@ import numpy as np
 from mlpmds_cli.arrays import Floats, Ints, row_blocks
 from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.earth.coordinates import from_normals, normals
-from mlpmds_cli.mds.procrustes import fit_rigid
+from mlpmds_cli.mds.orientation import fit_rigid
 from mlpmds_cli.sampling.maxmin import spread_out
 
 _KNOTS = 200

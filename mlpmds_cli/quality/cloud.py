@@ -6,7 +6,7 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.mds.procrustes import fit_rigid
+from mlpmds_cli.mds.orientation import fit_rigid
 from mlpmds_cli.quality.truth import euclidean
 from mlpmds_cli.results import optional
 

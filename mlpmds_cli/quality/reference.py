@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpmds_cli.arrays import Floats, row_blocks
-from mlpmds_cli.mds.procrustes import fit_rigid
+from mlpmds_cli.mds.orientation import fit_rigid
 from mlpmds_cli.quality.figures import rms, rmse_interval
 from mlpmds_cli.quality.pairs import choose_pairs, row_errors
 from mlpmds_cli.quality.rows import WeightedRows

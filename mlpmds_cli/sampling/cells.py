@@ -1,13 +1,26 @@
-"""The default sample: cut space into cells, and keep the point nearest each cell's mean."""
+"""Samples of rows. The default cuts space into cells, and keeps the point nearest each mean."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints, sum_by
 from mlpmds_cli.earth.coordinates import cartesian
-from mlpmds_cli.sampling.sample import Sample
 
 # The share of the cells that follows where points are, whatever they weigh.
 _COVERAGE = 0.25
+
+
+class Sample(NamedTuple):
+    """Real rows that stand for all rows.
+
+    `coordinates` is (P, m). Each point has the summed weight of the rows that it stands for, and
+    a radius that holds them all, in metres or the features' units.
+    """
+
+    coordinates: Floats
+    weights: Floats
+    radii: Floats
 
 
 def sample_cells(points: Sample, size: int) -> Sample:

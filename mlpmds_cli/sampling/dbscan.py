@@ -7,11 +7,11 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.earth.coordinates import MEAN_RADIUS, canonical, cartesian, normals
+from mlpmds_cli.sampling.cells import Sample
 from mlpmds_cli.sampling.linkage import Tree, build_tree, link
 from mlpmds_cli.sampling.maxmin import spread_out
 from mlpmds_cli.sampling.medoids import medoids
 from mlpmds_cli.sampling.reservoir import Rows
-from mlpmds_cli.sampling.sample import Sample
 from mlpmds_cli.sampling.samplers import CellSampler, Drawn
 from mlpmds_cli.sampling.tally import Tally
 from mlpmds_cli.settings import SampleSettings

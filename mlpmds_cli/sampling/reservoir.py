@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpmds_cli.arrays import Floats, sum_by
-from mlpmds_cli.sampling.cells import gather, partition
-from mlpmds_cli.sampling.sample import Sample
+from mlpmds_cli.sampling.cells import Sample, gather, partition
 
 _LLOYD_STEPS = 5
 _STREAM = int.from_bytes(b"reservoir")

@@ -7,9 +7,8 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.sampling.cells import sample_cells
+from mlpmds_cli.sampling.cells import Sample, sample_cells
 from mlpmds_cli.sampling.reservoir import Rows, draw_uniform, sample_clusters
-from mlpmds_cli.sampling.sample import Sample
 from mlpmds_cli.sampling.tally import Counter, Tally, as_sample
 from mlpmds_cli.settings import SampleSettings
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from mlpmds_cli.arrays import Floats, Ints, sum_by
 from mlpmds_cli.earth.coordinates import MEAN_RADIUS, wrap_longitudes
-from mlpmds_cli.sampling.sample import Sample
+from mlpmds_cli.sampling.cells import Sample
 
 _STEPS_PER_DEGREE = 1e7  # about a centimetre
 _LEVELS, _TABLE_BITS = 65, 19

@@ -39,8 +39,7 @@ from mlpmds_cli.settings import (
     Workers,
 )
 from mlpmds_cli.stages.project.stage import check_map
-from mlpmds_cli.stages.runtime.progress import progress
-from mlpmds_cli.stages.runtime.scan import scan
+from mlpmds_cli.stages.runtime.scan import progress, scan
 
 log = logging.getLogger(__name__)
 

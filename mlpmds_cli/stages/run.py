@@ -25,7 +25,7 @@ from mlpmds_cli.settings import (
 )
 from mlpmds_cli.stages.mds import LayoutFigures, warn_if_flat
 from mlpmds_cli.stages.project.stage import MapSummary, check_map, project_source
-from mlpmds_cli.stages.runtime.progress import progress
+from mlpmds_cli.stages.runtime.scan import progress
 from mlpmds_cli.stages.sample import SourceScan
 
 

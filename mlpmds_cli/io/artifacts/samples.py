@@ -15,7 +15,7 @@ from mlpmds_cli.io.formats.columns import to_table
 from mlpmds_cli.io.formats.readers import open_reader
 from mlpmds_cli.io.points.axes import is_header
 from mlpmds_cli.io.points.source import PointBatch, PointSource, open_points
-from mlpmds_cli.sampling.sample import Sample
+from mlpmds_cli.sampling.cells import Sample
 from mlpmds_cli.settings import ReadOptions, settings_from
 
 WEIGHT, RADIUS = "weight", "cell_radius"

@@ -11,7 +11,7 @@ from mlpmds_cli.model.bases import AzimuthalBase
 from mlpmds_cli.model.domain import distance_to_discs
 from mlpmds_cli.model.fit.scale import Probes
 from mlpmds_cli.model.network import Network
-from mlpmds_cli.sampling.sample import Sample
+from mlpmds_cli.sampling.cells import Sample
 
 # Each leaves room for a dip between the points that are checked: above 0.6, and above a fold.
 LEAST_SCALE, _LEAST_ELSEWHERE = 0.605, 0.02

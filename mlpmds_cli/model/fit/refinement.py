@@ -22,7 +22,7 @@ from mlpmds_cli.model.fit.marquardt import Descent
 from mlpmds_cli.model.fit.scale import Probes, ScaleError
 from mlpmds_cli.model.fit.targets import TrainingSet
 from mlpmds_cli.model.network import Network
-from mlpmds_cli.sampling.sample import Sample
+from mlpmds_cli.sampling.cells import Sample
 
 log = logging.getLogger(__name__)
 

@@ -22,7 +22,7 @@ from mlpmds_cli.model.fit.targets import TrainingSet
 from mlpmds_cli.model.learned import Corrected, Direct
 from mlpmds_cli.model.network import Network
 from mlpmds_cli.model.spaces import Space
-from mlpmds_cli.sampling.sample import Sample
+from mlpmds_cli.sampling.cells import Sample
 from mlpmds_cli.settings import MdsSettings, TrainSettings
 
 # Levenberg-Marquardt learns from at most this many of the sample, for each input of the network.

@@ -39,7 +39,7 @@ from mlpmds_cli.stages.project.stamps import (
     read_stamps,
     stamp_path,
 )
-from mlpmds_cli.stages.runtime.progress import progress
+from mlpmds_cli.stages.runtime.scan import progress
 from mlpmds_cli.threads import ordered_map
 from mlpmds_cli.units import format_count, format_names
 

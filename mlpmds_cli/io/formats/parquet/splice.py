@@ -84,7 +84,7 @@ def annotate(footer: Struct, annotations: Annotations) -> None:
             element.update(wanted)
 
 
-class Stored:
+class OpenParquet:
     """An open Parquet file, or one in memory, with its decoded footer."""
 
     def __init__(self, file: pa.NativeFile | pa.Buffer) -> None:
@@ -105,12 +105,12 @@ class Splicer:
         self._rows = 0
         self._row_groups: list[bytes] = []  # encoded, to keep memory small
 
-    def append(self, stored: Stored) -> None:
+    def append(self, stored: OpenParquet) -> None:
         """Add every row group of a file."""
         for index in range(len(stored.row_groups)):
             self.append_joined([(stored, index)])
 
-    def append_joined(self, groups: Sequence[tuple[Stored, int]]) -> None:
+    def append_joined(self, groups: Sequence[tuple[OpenParquet, int]]) -> None:
         """Add one row group that has the columns of these, which are equally long, side by side."""
         start = self._position
         rows = groups[0][0].rows_in(groups[0][1])

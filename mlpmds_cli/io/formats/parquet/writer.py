@@ -15,7 +15,7 @@ from mlpmds_cli.io.formats.parquet import splice
 from mlpmds_cli.io.formats.parquet.geoparquet import with_true_version
 from mlpmds_cli.io.formats.parquet.pandas_record import with_true_dtypes
 from mlpmds_cli.io.formats.parquet.reader import ParquetReader
-from mlpmds_cli.io.formats.parquet.splice import Annotations, Splicer, Stored
+from mlpmds_cli.io.formats.parquet.splice import Annotations, OpenParquet, Splicer
 from mlpmds_cli.io.formats.parquet.thrift import Struct
 from mlpmds_cli.io.formats.readers import Reader
 from mlpmds_cli.io.formats.registry import Format
@@ -53,7 +53,7 @@ class ParquetWriter(Writer):
     def encode(self, table: pa.Table) -> Any:
         return table if self.copied else encode_parquet(table.replace_schema_metadata())
 
-    def append(self, piece: Stored) -> None:
+    def append(self, piece: OpenParquet) -> None:
         self.splicer.append(piece)
 
     def extend(
@@ -85,14 +85,14 @@ class ParquetWriter(Writer):
                     writing.result()
             writing.result()
 
-    def _append_beside(self, stored: Stored, group: int, table: pa.Table) -> None:
+    def _append_beside(self, stored: OpenParquet, group: int, table: pa.Table) -> None:
         added = encode_parquet(table.replace_schema_metadata())
         self.splicer.append_joined([(stored, group), (added, 0)])
         self.joined = [stored.footer, added.footer]
 
     def append_part(self, path: str) -> None:
         with open_input(path) as file:
-            stored = Stored(file)
+            stored = OpenParquet(file)
             self.splicer.append(stored)
             self.joined = [stored.footer] if stored.row_groups else self.joined
 
@@ -124,17 +124,17 @@ def _shared_annotations(readers: Sequence[ParquetReader]) -> Annotations:
     return {path: annotation for path, annotation in shared.items() if annotation}
 
 
-def _stored_groups(spans: Spans) -> Iterator[tuple[Stored, int]]:
+def _stored_groups(spans: Spans) -> Iterator[tuple[OpenParquet, int]]:
     """The row groups that have rows. A file closes when nothing refers to it any more."""
     for _, same_file in itertools.groupby(spans, lambda span: id(span[0])):
         stored = None
         for reader, groups in same_file:
             assert isinstance(reader, ParquetReader)
-            stored = stored or Stored(reader.open())
+            stored = stored or OpenParquet(reader.open())
             yield from ((stored, group) for group in groups if stored.rows_in(group))
 
 
-def encode_parquet(table: pa.Table) -> Stored:
+def encode_parquet(table: pa.Table) -> OpenParquet:
     """The table as one row group in memory, each column stored in the way that suits it."""
     repeating, compressed, ranged = [], {}, []
     for name, column in zip(table.column_names, table.columns, strict=True):
@@ -157,7 +157,7 @@ def encode_parquet(table: pa.Table) -> Stored:
     ) as writer:
         if len(table):
             writer.write_table(table, row_group_size=len(table))
-    return Stored(sink.getvalue())
+    return OpenParquet(sink.getvalue())
 
 
 def _is_bytes(kind: pa.DataType) -> bool:
