@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracles import GEOD, geodesics, places, positions, voyage, write_points
+from oracles import GEOD, geodesics, places, positions, rmse, voyage, write_points
 from pyproj import Proj
 from scipy.spatial.distance import pdist
 
@@ -92,11 +92,14 @@ def test_a_site_with_strays_is_true_down_to_centimetres(seed):
     )
 
 
-def test_sites_on_three_continents_keep_their_shapes():
+@pytest.mark.parametrize("radius", [40, 400])
+def test_sites_on_three_continents_keep_their_shapes(radius):
     """The floor shears each one, to gain a few metres over distances of thousands of kilometres."""
     random = np.random.default_rng(0)
-    sites = np.hstack([disc(random, at, 40, 80) for at in [(48, 2), (35, 139), (-23, -46)]])
-    scales = measured_scales(MLPMDS("latlon").fit(sites.T), sites, 0.05)
+    sites = np.hstack([disc(random, at, radius, 80) for at in [(48, 2), (35, 139), (-23, -46)]])
+    estimator = MLPMDS("latlon").fit(sites.T)
+    assert rmse(estimator.transform(sites.T).T, geodesics(sites)) < radius
+    scales = measured_scales(estimator, sites, 0.05)
     assert np.array(scales) == pytest.approx(1, abs=1e-3)
 
 

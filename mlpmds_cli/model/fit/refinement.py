@@ -20,7 +20,7 @@ from mlpmds_cli.model.domain import chords
 from mlpmds_cli.model.fit.bound import LEAST_SCALE, ScaleBound
 from mlpmds_cli.model.fit.marquardt import Descent
 from mlpmds_cli.model.fit.scale import Probes, ScaleError
-from mlpmds_cli.model.fit.targets import TrainingSet
+from mlpmds_cli.model.fit.targets import NEGLIGIBLE, TrainingSet
 from mlpmds_cli.model.network import Network
 from mlpmds_cli.sampling.cells import Sample
 
@@ -32,6 +32,8 @@ _BUDGET, _SQUEEZED_BUDGET, _STRAYS = 9e-4, 7e-3, 3e-3
 # A scale error under this is not worth any work.
 _TRUE_ENOUGH = 2e-4
 _PROBES_AT_ROWS, _PROBES_AROUND, _SHARE_AROUND = 300, 100, 0.03
+# An error of this share of the longest distance is worth the shape of a cluster.
+_UNNOTICED, _NEAR_ANTIPODES = 1e-4, 18.5e6
 _DEEP_FOLD = -0.9
 _MOST_STEPS, _STUCK = 60, 100
 
@@ -96,10 +98,7 @@ class Refinement:
     def run(self, network: Network, most_units: int, stay: bool) -> tuple[Candidate, Goal]:
         """From a network that follows the embedding. It may grow to `most_units`, or `stay`."""
         points, bound = self._points, self._bound
-        floor = self._floor
-        squeezed = squeezed_share(self._base, network, points) > _STRAYS
-        share = _SQUEEZED_BUDGET if squeezed else _BUDGET
-        goal = Goal(floor, max(share * floor, points.negligible - floor))
+        goal = self._goal(network)
         if stay:
             return self._judged(network), goal
         # A deep fold cannot be pushed out. The base has none, so a smoother correction has less.
@@ -112,6 +111,21 @@ class Refinement:
         sound = list(self._descend(network, goal, most_units))
         best = min(sound or [self._judged(network.moved(np.zeros((2, 2))))], key=goal.score)
         return min([best, *self._polished(best, goal)], key=goal.score), goal
+
+    def _goal(self, network: Network) -> Goal:
+        """The budget, which is larger where a network that follows the floor is badly distorted."""
+        points, floor = self._points, self._floor
+        squeezed = squeezed_share(self._base, network, points) > _STRAYS
+        # The floor shears a few small clusters to gain metres. Near antipodes it gains more, and a
+        # standard projection would beat a map that did not.
+        sheared = float(
+            np.sort(self._judged(network).errors[:_PROBES_AT_ROWS])[-_PROBES_AT_ROWS // 4]
+        )
+        unnoticed = min(_UNNOTICED, sheared / 1000) * (points.longest < _NEAR_ANTIPODES)
+        allowed = points.loss_of_error(max(unnoticed, NEGLIGIBLE))
+        return Goal(
+            floor, max((_SQUEEZED_BUDGET if squeezed else _BUDGET) * floor, allowed - floor)
+        )
 
     def _descend(self, network: Network, goal: Goal, most_units: int) -> Iterator[Candidate]:
         """The networks that keep the bound, of all that are met on the way down."""
@@ -150,13 +164,21 @@ class Refinement:
 
     def _polished(self, now: Candidate, goal: Goal) -> Iterator[Candidate]:
         """Networks with less loss, if this one has a negligible loss but not the least."""
-        error = replace(self._error, weights=self._error.weights * _BUDGET * now.loss)
         descent = Descent(self._points.targets.ridge / 1000, 1e-12, outputs_only=True)
-        network = now.network
-        for _ in range(2 * (goal.budget > _SQUEEZED_BUDGET * goal.floor)):
-            network = descent.run(network, [self._loss, error], 1, bound=self._bound)
+        for _ in range(6 * (goal.budget > _SQUEEZED_BUDGET * goal.floor)):
+            # A scale that the floor would shear must be held as firmly as that pulls.
+            mu = max(_BUDGET * now.loss, goal.floor / 3 * (now.loss > 1.1 * goal.floor))
+            error = replace(self._error, weights=self._error.weights * mu)
+            self._bound.weight = min(self._bound.weight, now.loss)
+            before, network = (
+                now,
+                descent.run(now.network, [self._loss, error], 1, bound=self._bound),
+            )
+            now = self._judged(network)
             if self.keeps_bound(network):
-                yield self._judged(network)
+                yield now
+            if now.loss > 0.98 * before.loss and now.log_error > before.log_error - 0.3:
+                return
 
     def _judged(self, network: Network) -> Candidate:
         squares = self._error.squares(network)

@@ -31,13 +31,13 @@ _ENOUGH = 7e-4
 # other far more tightly than anything holds the site.
 _CONDITION = 1e5
 # Nobody notices distances that are out by this share.
-_NEGLIGIBLE = 1.5e-6
+NEGLIGIBLE = 1.5e-6
 
 
 class TrainingSet:
     """(P, m) `coordinates` with their (dim, m) `embedded` positions, and the `support` points.
 
-    `weights` are of both, and zero for the support. A loss under `negligible` counts as none.
+    `weights` are of both, and zero for the support. `longest` is the longest distance.
     """
 
     def __init__(
@@ -67,7 +67,8 @@ class TrainingSet:
         plane = base.plane(points)
         self._on_base = base.place(plane)
         width = max(float(np.ptp(embedded, axis=1).max()), base.domain.margin)
-        self.negligible = self._negligible_loss(width)
+        longest = self._problem.distances.block(self._anchors, self._anchors, np.float64).max()
+        self.longest = longest * self._unit or width
         self.targets = self._targets(
             base.network_inputs(inputs, plane, points), inputs == "base", width
         )
@@ -79,12 +80,17 @@ class TrainingSet:
         loss = NetworkLoss(self._problem.take(some), self._objective, inputs, on_base)
         return loss, loss.of_positions(self.embedded[:, some])
 
+    def loss_of_error(self, share: float) -> float:
+        """The loss of the longest distance, when it is out by this share."""
+        longest = self.longest / self._unit
+        return float(self._objective.residual(longest * (1 + share), longest, 0.0)[0] ** 2)
+
     def _targets(self, inputs: Floats, corrects: bool, width: float) -> Targets:
         positions, (losses, _, hessians) = self._with_support()
         corrections, traces = positions - self._on_base, np.trace(hessians.T)
         hessians *= np.minimum(_CONDITION * traces.min() / traces, 1)[:, None, None]
         traces, floor = np.trace(hessians.T), float(losses @ self.weights)
-        loss = max(floor, self.negligible)
+        loss = max(floor, negligible := self.loss_of_error(NEGLIGIBLE))
         # A point that no flat map places well must not bend the map for those that it does. So its
         # even share falls as its own loss, or that of half its correction, rises above the mean.
         own = losses + traces / self._unit**2 * np.sum((corrections / 2) ** 2, axis=0)
@@ -93,15 +99,9 @@ class TrainingSet:
         roots = np.linalg.cholesky(definite).T * np.sqrt(2 * weights) / self._unit
         # Large output weights cancel at the points, and make waves between them.
         ridge = _ENOUGH * loss / (1.2 * width) ** 2 + 1e-12 * float(np.sum(roots**2))
-        enough = max(_ENOUGH * floor, (self.negligible - floor) / 20)
+        enough = max(_ENOUGH * floor, (negligible - floor) / 20)
         outputs = corrections if corrects else positions
         return Targets(inputs, outputs, roots, enough, ridge, float(corrects))
-
-    def _negligible_loss(self, width: float) -> float:
-        """That of the longest distance, when it is out by a negligible share."""
-        longest = self._problem.distances.block(self._anchors, self._anchors, np.float64).max()
-        longest = longest or width / self._unit
-        return float(self._objective.residual(longest * (1 + _NEGLIGIBLE), longest, 0.0)[0] ** 2)
 
     def _with_support(self) -> tuple[Floats, Derivatives]:
         """The positions of all points, and the derivatives of each one's loss."""
