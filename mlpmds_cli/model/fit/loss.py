@@ -44,6 +44,11 @@ class NetworkLoss:
         """Of (dim, n) positions in metres."""
         return self._loss(positions / self._unit)[0]
 
+    def of_scaled_base(self) -> float:
+        """Of the base alone at its best scale: the lowest point of a parabola through three."""
+        less, plain, more = (self.of_positions(self._base * scale) for scale in (0.99, 1, 1.01))
+        return plain - (more - less) ** 2 / (8 * (more + less - 2 * plain) or 1.0)
+
     def cost(self, network: Network) -> float:
         return self._evaluate(network)[0]
 

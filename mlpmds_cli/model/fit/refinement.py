@@ -33,7 +33,7 @@ _BUDGET, _SQUEEZED_BUDGET, _STRAYS = 9e-4, 7e-3, 3e-3
 _TRUE_ENOUGH = 2e-4
 _PROBES_AT_ROWS, _PROBES_AROUND, _SHARE_AROUND = 300, 100, 0.03
 # An error of this share of the longest distance is worth the shape of a cluster.
-_UNNOTICED, _NEAR_ANTIPODES = 1e-4, 18.5e6
+_UNNOTICED = 1e-4
 _DEEP_FOLD = -0.9
 _MOST_STEPS, _STUCK = 60, 100
 
@@ -116,13 +116,12 @@ class Refinement:
         """The budget, which is larger where a network that follows the floor is badly distorted."""
         points, floor = self._points, self._floor
         squeezed = squeezed_share(self._base, network, points) > _STRAYS
-        # The floor shears a few small clusters to gain metres. Near antipodes it gains more, and a
-        # standard projection would beat a map that did not.
-        sheared = float(
-            np.sort(self._judged(network).errors[:_PROBES_AT_ROWS])[-_PROBES_AT_ROWS // 4]
-        )
-        unnoticed = min(_UNNOTICED, sheared / 1000) * (points.longest < _NEAR_ANTIPODES)
-        allowed = points.loss_of_error(max(unnoticed, NEGLIGIBLE))
+        # The floor shears a few small clusters to gain metres, which nobody would notice...
+        errors = np.sort(self._judged(network).errors[:_PROBES_AT_ROWS])
+        allowed = points.loss_of_error(min(_UNNOTICED, errors[-_PROBES_AT_ROWS // 4] / 1000))
+        if allowed > floor:  # ...unless a standard projection came near enough to win by them.
+            allowed = min(allowed, self._loss.of_scaled_base() / 100)
+        allowed = max(allowed, points.loss_of_error(NEGLIGIBLE))
         return Goal(
             floor, max((_SQUEEZED_BUDGET if squeezed else _BUDGET) * floor, allowed - floor)
         )

@@ -37,7 +37,7 @@ NEGLIGIBLE = 1.5e-6
 class TrainingSet:
     """(P, m) `coordinates` with their (dim, m) `embedded` positions, and the `support` points.
 
-    `weights` are of both, and zero for the support. `longest` is the longest distance.
+    `weights` are of both, and zero for the support.
     """
 
     def __init__(
@@ -68,7 +68,7 @@ class TrainingSet:
         self._on_base = base.place(plane)
         width = max(float(np.ptp(embedded, axis=1).max()), base.domain.margin)
         longest = self._problem.distances.block(self._anchors, self._anchors, np.float64).max()
-        self.longest = longest * self._unit or width
+        self._longest = longest * self._unit or width
         self.targets = self._targets(
             base.network_inputs(inputs, plane, points), inputs == "base", width
         )
@@ -82,7 +82,7 @@ class TrainingSet:
 
     def loss_of_error(self, share: float) -> float:
         """The loss of the longest distance, when it is out by this share."""
-        longest = self.longest / self._unit
+        longest = self._longest / self._unit
         return float(self._objective.residual(longest * (1 + share), longest, 0.0)[0] ** 2)
 
     def _targets(self, inputs: Floats, corrects: bool, width: float) -> Targets:
