@@ -233,10 +233,14 @@ def read_csv(tmp_path, text, **options):
         "lat_arcsec,lon_arcsec\n-45000,-900",
         "Latitude (°S),Longitude (degrees west)\n12.5,0.25",
         "lat_S,lon_W\n12.5,0.25",
+        "lat,lon,hemisphere\n12.5,0.25,SW",
+        "latitud,longitud,hemisferio_lat,hemisferio_lon\n12.5,0.25,S,W",
+        "Lat (S+ N-),Lon (+W -E)\n12.5,0.25",
         # These only look as if they said something.
         "lat,lon,lat_min,lat_max,lon_min,lon_max\n-12.5,-0.25,-13,-12,-1,0",
         "lat,lon,min,sec,ns\n-12.5,-0.25,30,10,7",
         "lat,lon,direction\n-12.5,-0.25,N",
+        "lat,lat_error,lon,lon_error\n-12.5,3,-0.25,3",
         "s_lat,s_lon\n-12.5,-0.25",
         "Lat (deg N/S),Lon (deg; west is negative)\n-12.5,-0.25",
         "Breite (Grad),Länge (Grad)\n-12.5,-0.25",
@@ -262,8 +266,23 @@ def test_a_named_pair_takes_only_its_own_columns(tmp_path, text, pair):
     assert batch.coordinates.tolist() == [[12.5], [0.25]]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "lat_grad,lon_grad,lat_minuten,lon_minuten\n12,-0,30,15",
+        "Lat (+N -S),Lon (east positive; west negative)\n12.5,-0.25",
+        "Lat (+/- N),Lon (E; -180 to 180)\n12.5,-0.25",
+        "Lat (north positive),Lon (E/W; positive west)\n12.5,0.25",
+    ],
+)
+def test_a_named_pair_means_what_its_header_says(tmp_path, text):
+    north, east = text.partition("\n")[0].split(",")[:2]
+    batch = read_csv(tmp_path, text, lat_column=north, lon_column=east)
+    assert batch.coordinates.tolist() == [[12.5], [-0.25]]
+
+
 def test_a_converted_cell_is_carried_as_it_was(read):
-    columns = {"lat": [1.0, 2.0], "Longitude (°W)": [3.0, -4.0], "alt_ft": [1000.0, 0.0]}
+    columns = {"lat": [1.0, 2.0], "Longitude (+W)": [3.0, -4.0], "alt_ft": [1000.0, 0.0]}
     batch = read(columns, alt_column="alt_ft")
     assert batch.coordinates.tolist() == [[1, 2], [-3, 4], [304.8, 0]]
     assert batch.table.to_pydict() == columns
@@ -282,7 +301,8 @@ def test_a_converted_cell_is_carried_as_it_was(read):
         ("a,b\n1,2\n3,-1e200", {"features": ("a", "b")}, "line 3: b is .*fill value"),
         ("lat,lon,h\n1,2,-30\n1,2,-9999", {"alt_column": "h"}, "line 3: h is .*fill value"),
         ("x,y\n582510,6061949\n6061949,582510", {"crs": "EPSG:3346"}, "line 3.*`lat_column=x`"),
-        ("x,y\n582510,6061949\n-900000,-900000", {"crs": "EPSG:3346"}, "line 3.*check `crs`"),
+        ("x,y\n582510,6061949\n-9999,-9999", {"crs": "EPSG:3346"}, "line 3.*fill value"),
+        ("lat,lon,hemisferio\n1,2,SW\n1,2,SO", {}, "line 3: hemisferio is 'SO'"),
     ],
 )
 def test_a_row_that_contradicts_its_table_is_invalid(tmp_path, text, options, message):
@@ -296,6 +316,13 @@ def test_a_row_that_contradicts_its_table_is_invalid(tmp_path, text, options, me
     ("text", "options", "message"),
     [
         ("lat,Longitude (W)\n38.9,-77", {}, "may or may not reverse"),
+        ("lat,Longitude (W)\n51,0.5\n51,-0.5", {}, "line 3.*may or may not reverse"),
+        (
+            "lat,lon,lat_minuutit,lon_minuutit\n4,5,30,15",
+            {},
+            "lat_minuutit is '30', and may be the minutes",
+        ),
+        ("lat,lat_x,lon,lon_x\n4,30,5,15", {}, "lat_x is '30', and may be the minutes"),
         ("x,y\n200000,600000", {"crs": "EPSG:21781"}, "swapped it is inside"),
         ("x,y,z\n4e6,2e6,4e6", {"crs": "EPSG:4978"}, "Geocentric"),
         ("lat,lon\n1,2", {"crs": "EPSG:5703"}, "Vertical"),
@@ -319,6 +346,8 @@ def test_a_customary_fill_value_among_its_like_is_a_number(read):
         ("EPSG:2263", ("x_m", "y_m"), 3937 / 1200, (40.7, -74)),
         ("EPSG:25833", ("x", "y"), 1, (70.4, 31.1)),
         ("EPSG:3413", ("x", "y"), 1, (35, 170)),
+        ("EPSG:5070", ("x", "y"), 1, (19.7, -155.1)),
+        ("EPSG:3035", ("x", "y"), 1, (-12.8, 45.2)),
         ("EPSG:3460", ("x", "y"), 1, (-17, -179)),
         ("EPSG:7405", ("x", "y"), 1, (52, -1)),
         ("EPSG:4807", ("lon_gon", "lat_gon"), 1, (48, 3)),

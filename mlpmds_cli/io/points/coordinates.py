@@ -11,8 +11,8 @@ from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.formats.parquet.geoparquet import WKB_TYPES, decode_points
 from mlpmds_cli.io.points.cells import OR_SKIP, TableCells
-from mlpmds_cli.io.points.datum import convert, misplaced, source_crs
-from mlpmds_cli.io.points.marks import OutlierMarks, fill_values
+from mlpmds_cli.io.points.datum import convert, looks_swapped, source_crs
+from mlpmds_cli.io.points.marks import OutlierMarks, fill_values, filled_pair
 from mlpmds_cli.io.points.notation import Notation
 
 _SWAPPED = "and with x and y swapped it is inside"
@@ -62,6 +62,9 @@ class Axes(ABC):
             if column not in unchecked:
                 rule = "which is a fill value or too large to measure with; empty the cell"
                 cells.reject(fill_values(parsed[column]), column, rule)
+        if self.pair and not self.in_degrees:
+            rule = f"as is {self.pair[1]}, which is a fill value; empty the cells"
+            cells.reject(filled_pair(*(parsed[name] for name in self.pair)), self.pair[0], rule)
         # A row that is invalid already may overflow.
         with np.errstate(over="ignore", invalid="ignore"):
             numbers = [each.read(parsed[each.columns[0]], cells) for each in self.notations]
@@ -96,10 +99,10 @@ class EarthAxes(Axes):
         at_zero = (places[0] == 0) & (places[1] == 0)
         if self.crs is not None:
             converted = convert(places[:2], self.crs)
-            swapped, far = misplaced(places[:2], converted, self.crs)
+            swapped = looks_swapped(places[:2], converted, self.crs)
             places[:2] = converted
             outside = f"far outside the area of {source_crs(self.crs).name[:80]}"
-            self._reject_misplaced(swapped, far, places, cells, outside)
+            self._reject_swapped(swapped, places, cells, outside)
         latitude, longitude = places[:2]
         faulty = (latitude < -90) | (latitude > 90) | (longitude < -180) | (longitude > 360)
         if faulty.any():
@@ -107,8 +110,8 @@ class EarthAxes(Axes):
         return places, at_zero
 
     @abstractmethod
-    def _reject_misplaced(
-        self, swapped: Bools, far: Bools, places: Floats, cells: TableCells, outside: str
+    def _reject_swapped(
+        self, swapped: Bools, places: Floats, cells: TableCells, outside: str
     ) -> None: ...
 
     def _reject_out_of_range(self, faulty: Bools, places: Floats, cells: TableCells) -> None:
@@ -138,14 +141,12 @@ class ColumnAxes(EarthAxes):
     def in_degrees(self) -> tuple[str, ...]:
         return self.pair if self.crs is None else ()
 
-    def _reject_misplaced(
-        self, swapped: Bools, far: Bools, places: Floats, cells: TableCells, outside: str
+    def _reject_swapped(
+        self, swapped: Bools, places: Floats, cells: TableCells, outside: str
     ) -> None:
         north, east = self.pair
         mend = f"if {east} is the northing, give `lat_column={east}` `lon_column={north}`"
         _reject_places(swapped, places, cells, f"{outside}, {_SWAPPED}; {mend}")
-        rule = f"{outside}; check `crs` and the unit (a PROJ string has no area, and is trusted)"
-        _reject_places(far & np.isfinite(places[0]), places, cells, rule)
 
     def _reject_out_of_range(self, faulty: Bools, places: Floats, cells: TableCells) -> None:
         row = int(np.argmax(faulty))
@@ -174,8 +175,8 @@ class GeometryAxes(EarthAxes):
         cells.reject(faulty, self.geometry, "which is not a point in WKB; mend it")
         return super()._coordinates([y, x, *numbers], cells)
 
-    def _reject_misplaced(
-        self, swapped: Bools, far: Bools, places: Floats, cells: TableCells, outside: str
+    def _reject_swapped(
+        self, swapped: Bools, places: Floats, cells: TableCells, outside: str
     ) -> None:
         """A geometry's CRS is seldom a guess, and a program may project the world into it."""
         most = 2 * swapped.sum() > len(swapped)

@@ -10,8 +10,8 @@ from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
 
 # Degrees of arc beyond a CRS's area of use. A country may use one UTM zone 10 degrees past its
-# edge, and the corners of polar grids lie nearly 30 past theirs.
-_NEAR, _FAR, _TOO_FAR = 1.0, 10.0, 30.0
+# edge, and an overseas territory is any distance from its country's grid.
+_NEAR, _FAR = 1.0, 10.0
 
 
 @functools.cache
@@ -55,21 +55,21 @@ def convert(written: Floats, crs: str) -> Floats:
     return places
 
 
-def misplaced(written: Floats, places: Floats, crs: str) -> tuple[Bools, Bools]:
-    """Which points look swapped, and which are too far from a projected CRS's area to be in it.
+def looks_swapped(written: Floats, places: Floats, crs: str) -> Bools:
+    """(n,) true for a point whose x and y seem to be in each other's place.
 
     A point looks swapped if it is far outside the area, and with x for y is in it. Where most
     points would be, it need only be outside. A row at 0/0 is no evidence.
     """
     area, swapped = source_crs(crs).area_of_use, np.zeros(written.shape[1], bool)
     if area is None:
-        return swapped, swapped
+        return swapped
     outside = np.where(written.any(axis=0), _outside(places, area.bounds), np.nan)
     beyond = outside > _NEAR
     swapped[beyond] = _outside(convert(written[::-1, beyond], crs), area.bounds) <= _NEAR
     if 2 * np.count_nonzero(swapped) <= np.count_nonzero(outside >= 0):
         swapped &= outside > _FAR
-    return swapped, (outside > _TOO_FAR) & source_crs(crs).is_projected
+    return swapped
 
 
 def _outside(places: Floats, bounds: tuple[float, float, float, float]) -> Floats:

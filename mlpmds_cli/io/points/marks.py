@@ -31,6 +31,13 @@ def fill_values(values: Floats) -> Bools:
     return huge | (customary & far)
 
 
+def filled_pair(y: Floats, x: Floats) -> Bools:
+    """(n,) true where both hold the same customary mark, which in metres would be a place."""
+    same = y == x
+    same[same] = np.isin(y[same], _FILLS)
+    return np.asarray(same)
+
+
 class OutlierMarks(NamedTuple):
     """Movebank's columns `visible`, `*-marked-outlier` and `manually-marked-valid`."""
 

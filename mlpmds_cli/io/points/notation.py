@@ -30,7 +30,10 @@ _DEGREES = {
 _DEGREE = "deg(?:rees?|res?)?|grad(?:os|i)?|dd?$"
 _MINUTE = "(?:dec(?:imal)?)?min(?:s|ut[a-z]{1,2})?(?:dec(?:imal)?)?"
 _SECOND = "(?:dec(?:imal)?)?se[ckg](?:s|[ou]nd[a-z]{1,2})?(?:dec(?:imal)?)?"
-_HEMISPHERE = "hem(?:i|is|isphere)?|dir(?:ection)?|card(?:inal)?|ind(?:icator)?|sign"
+_HEMISPHERE_WORD = r"hem(?:i|is)?|h?[eé]mis(?:ph|f)[eèéaä]+r[a-z]{0,2}"
+_HEMISPHERE = f"{_HEMISPHERE_WORD}|dir(?:ection)?|card(?:inal)?|ind(?:icator)?|sign"
+_PLUS = r"\+|positi[vf]"
+_MINUS = r"negati|\bneg\b|minus|(?<=[\s(\[=,/;])-(?=[a-z])|-(?=\s*[)\],/;])"
 _SYMBOLS = {"°": "deg", "''": "sec", '"': "sec", "\u2033": "sec", "'": "min", "\u2032": "min"}
 
 
@@ -82,7 +85,8 @@ class Hemisphere(NamedTuple):
 class Angle:
     """sign * (|degrees| + minutes / 60 + seconds / 3600) * scale.
 
-    `parts` are the columns of minutes and seconds. A `backward` angle grows south or west.
+    `parts` are the columns of minutes and seconds. A `backward` angle is named as south
+    or west. `unexplained` is a column that may be minutes, and the other coordinate's.
     """
 
     column: str
@@ -91,22 +95,32 @@ class Angle:
     backward: bool
     parts: tuple[str, ...]
     hemisphere: Hemisphere | None
+    unexplained: tuple[str, ...]
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return (self.column, *self.parts, *(self.hemisphere or ())[:1])
+        return (self.column, *self.parts, *(self.hemisphere or ())[:1], *self.unexplained[:1])
 
     def read(self, values: Floats, cells: TableCells) -> Floats:
+        if self.unexplained and not (values % 1 > 0).any():
+            self._refuse_minutes(cells, *self.unexplained)
         if self.parts:
             values = self._with_parts(values, cells)
         if self.scale != 1:
             values = values * self.scale
         if self.backward:
-            if (values < 0).any() and not (values > 0).any():
+            if (values < 0).any():
                 rule = "and its name says south or west too, so the sign may or may not reverse "
-                cells.refuse(values < 0, self.column, rule + "that; drop the sign or the direction")
+                mend = "that; drop the direction from the name, or write it as (+W) or (+S)"
+                cells.refuse(values < 0, self.column, rule + mend)
             values = -values
         return self._signed(values, cells, self.hemisphere) if self.hemisphere else values
+
+    def _refuse_minutes(self, cells: TableCells, column: str, partner: str) -> None:
+        part, others = (np.abs(cells.numbers(name, degrees=True)[0]) for name in (column, partner))
+        if (part > 0).any() and not ((part > 60) | (others % 1 > 0)).any():
+            rule = f"and may be the minutes of the whole degrees in {self.column}; name them "
+            cells.refuse(part > 0, column, rule + "like lat_deg and lat_min, or else less alike")
 
     def _with_parts(self, degrees: Floats, cells: TableCells) -> Floats:
         """A minus on any part is the whole angle's: -0° 30' is often written 0, -30."""
@@ -126,7 +140,12 @@ class Angle:
 
     def _signed(self, values: Floats, cells: TableCells, hemisphere: Hemisphere) -> Floats:
         column, given = hemisphere.column, ~np.isnan(values)
-        positive, negative = (cells.say(column, words) for words in self.compass[:2])
+        north, east = ("|".join(compass[:2]) for compass in (NORTH, EAST))
+        # One cell may speak for both axes: SW.
+        form = rf"(@)(\W*({east}))?" if self.compass == NORTH else rf"(({north})\W*)?(@)"
+        positive, negative = (cells.say(column, form.replace("@", way)) for way in self.compass[:2])
+        unclear = cells.say(column, r"[ns]?\W*o")  # Oeste is west, and Ost east
+        rule = f"which is no hemisphere of {self.column}; write N or S, and E or W"
         if hemisphere.certain:
             # A column that is called ns may be a count or a speed, and 0 may be a row with no fix.
             silent = cells.say(column, r"\+|\+?[\d.,]+|-\d*[.,]\d+") | (values == 0)
@@ -134,12 +153,12 @@ class Angle:
             silent |= cells.say(column, NO_VALUE) & (
                 (values < 0) | ~(negative & (values > 0)).any()
             )
-            rule = f"which is no hemisphere of {self.column}; write N or S, and E or W"
             cells.reject(given & ~(positive | negative | silent), column, rule)
             rule = f"but {self.column} is negative; mend one of them"
             cells.reject(positive & (values < 0), column, rule)
-        elif 2 * (positive | negative).sum() <= (~cells.say(column, NO_VALUE)).sum():
+        elif 2 * (positive | negative | unclear).sum() <= (~cells.say(column, NO_VALUE)).sum():
             return values
+        cells.reject(given & unclear, column, rule)
         return np.where(negative & (values > 0) & (values <= 180), -values, values)
 
 
@@ -163,10 +182,22 @@ def angles(pair: Sequence[str], names: Sequence[str], degrees: float = 1.0) -> l
     found = []
     for axis, (column, compass) in enumerate(zip(pair, (NORTH, EAST), strict=True)):
         hemisphere = _hemisphere(own[axis], axis, names, keys, following[axis])
-        backward = not hemisphere and _is_backward(column, pair[1 - axis], compass, names)
-        scale = _unit(column, _DEGREES, degrees) / degrees
-        found.append(Angle(column, compass, scale, backward, parts[axis], hemisphere))
+        partner, sign = pair[1 - axis], _stated_sign(column, compass)
+        backward = not (hemisphere or sign) and _is_backward(column, partner, compass, names)
+        scale = _unit(column, _DEGREES, degrees) / degrees * (1 if hemisphere else sign or 1)
+        unexplained = () if parts[axis] else _unexplained(column, partner, names)
+        found.append(Angle(column, compass, scale, backward, parts[axis], hemisphere, unexplained))
     return found
+
+
+def _unexplained(column: str, partner: str, names: Sequence[str]) -> tuple[str, ...]:
+    """A column that is named after this axis, and follows it or says min; and the partner."""
+    axis = set(_words(column)) - set(_words(partner))
+    alike = {name: _key(name) for name in names if name != column and axis <= set(_words(name))}
+    if not axis or _named(".*max.*", alike):
+        return ()
+    found = [name for name in alike if name == _after(column, names) or "min" in alike[name]]
+    return (found[0], partner) if found else ()
 
 
 def _unit(column: str, units: dict[str, float], default: float) -> float:
@@ -176,12 +207,17 @@ def _unit(column: str, units: dict[str, float], default: float) -> float:
     return named[-1] if named else default
 
 
-def _key(name: str) -> str:
-    """`Longitude (°)` is londeg. The number that tells equal names apart is dropped."""
+def _words(name: str) -> list[str]:
+    """`Longitude (°)` is lon and deg. The number that tells equal names apart is dropped."""
     for symbol, word in _SYMBOLS.items():
         name = name.replace(symbol, word)
-    key = re.sub(r" \(\d+\)$|[\W_]", "", name.lower())
-    return re.sub("longitude?|long|lng", "lon", re.sub("latitude?", "lat", key))
+    name = re.sub(r" \(\d+\)$|(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    name = re.sub("longitude?|long|lng", "lon", re.sub("latitude?", "lat", name))
+    return re.findall(r"[^\W_]+", name)
+
+
+def _key(name: str) -> str:
+    return "".join(_words(name))
 
 
 def _named(pattern: str, keys: dict[str, str]) -> list[str]:
@@ -243,8 +279,18 @@ def _hemisphere(
         if min([*own, *rivals], key=lambda column: abs(names.index(column) - at)) in own:
             paired = _named((EAST, NORTH)[axis].either, keys)
             return Hemisphere(name, bool(paired) or len(name) > 2)
-    others = [*_named(f"{stem}(?:ref|h)", keys), following, *_named("hem(?:i|isphere)?", keys)]
+    others = [*_named(f"{stem}(?:ref|h)", keys), following, *_named(_HEMISPHERE_WORD, keys)]
     return next((Hemisphere(name, False) for name in others if name), None)
+
+
+def _stated_sign(column: str, compass: Compass) -> int:
+    """-1 for `Longitude (+W -E)`, 1 for `Longitude (west is negative)`, 0 if it does not say."""
+    north, south = (rf"(?<![a-z])(?:{words})(?![a-z])" for words in compass[:2])
+    pattern = f"(?P<plus>{_PLUS})|(?P<minus>{_MINUS})|(?P<ahead>{north})|(?P<back>{south})"
+    said = [found.lastgroup for found in re.finditer(pattern, column.lower().replace("+/-", ""))]
+    if (last := set(said[-2:])) in ({"plus", "back"}, {"minus", "ahead"}):
+        return -1
+    return int(last in ({"plus", "ahead"}, {"minus", "back"}))
 
 
 def _is_backward(column: str, partner: str, compass: Compass, names: Sequence[str]) -> bool:
@@ -260,8 +306,6 @@ def _is_backward(column: str, partner: str, compass: Compass, names: Sequence[st
 
     said, rest = split(column, compass.negative)
     if not said - set(all_words(partner)) or split(column, compass.positive)[0]:
-        return False
-    if re.search(r"(?i)neg|minus|[(\[]\s*-|[\s=]-\s*[)\]]", column):  # "(west is negative)"
         return False
     twins = (split(name, compass.positive) for name in names)
     return not any(opposite and others == rest for opposite, others in twins)
