@@ -226,3 +226,17 @@ def test_proper_quotes_in_a_tab_file_are_kept(rows, size):
     blocks = cut_blocks(chunks, file.dialect, size, file.name)
     tables = [file.parse(each, "abcde") for each in blocks]
     assert [tuple(row.values()) for table in tables for row in table.to_pylist()] == rows
+
+
+@pytest.mark.parametrize("cell", ['The "Crown" Hotel', '"Crown"', "up\ndown", "a\tb"])
+def test_a_tab_file_may_start_quoting_anywhere(read, cell):
+    buffer = io.StringIO()
+    rows = [("a", "lat", "lon", "b"), *[("plain", 1, 2, "text")] * 9000, (cell, 3, 4, cell)]
+    csv.writer(buffer, delimiter="\t", lineterminator="\n").writerows(rows)
+    table = read(buffer.getvalue() + '"Peak"\t5\t6\t"Big\n7" nail\t7\t8\tend"\n').table[9000:]
+    assert table["a"].to_pylist() == [cell, '"Peak"', '7" nail']
+    assert table["b"].to_pylist() == [cell, '"Big', 'end"']
+
+
+def test_a_title_whose_numbers_are_no_place(read):
+    assert read("Probe,8812,3.4,v2\n" + CLEAN).table.to_pylist() == EXPECTED

@@ -15,6 +15,8 @@ _LINE_END = re.compile(rb"\r\n?|\n")
 _QUOTE = ord('"')
 # In a tab file: a quote that starts a cell but does not plainly end it, and all that it encloses.
 _ODD_QUOTE = re.compile(rb'"(?<![^\t\r\n]")(?![^"\t\r\n]*+"[\t\r\n])((?:[^"]++|"")*+)("?)')
+_ANY_QUOTE = re.compile(rb'"(?<![^\t\r\n]")((?:[^"]++|"")*+)("?)')
+_NEEDS_QUOTES = re.compile(rb'["\t\r\n]')
 _REST_OF_CELL = re.compile(rb"[^\t\r\n]*")
 _REST_OF_LINE = re.compile(rb"[^\r\n]*")
 
@@ -39,7 +41,7 @@ def cut_blocks(chunks: Iterable[bytes], dialect: Dialect, size: int, name: str) 
     held: list[bytes | memoryview] = []
     rest, line, lines = b"", dialect.skipped + 1, 0
     chunks = _after_lines(chunks, dialect.skipped)
-    for chunk in _escape_strays(chunks, len(dialect.names)) if dialect.stray_quotes else chunks:
+    for chunk in _escape_strays(chunks, dialect) if dialect.stray_quotes else chunks:
         data = rest + chunk
         end = _end_of_rows(data, dialect)
         held.append(memoryview(data)[:end])
@@ -70,7 +72,7 @@ def _after_lines(chunks: Iterable[bytes], count: int) -> Iterator[bytes]:
             yield from chunks
 
 
-def _escape_strays(chunks: Iterable[bytes], width: int) -> Iterator[bytes]:
+def _escape_strays(chunks: Iterable[bytes], dialect: Dialect) -> Iterator[bytes]:
     """Tab-separated text in which each stray quote is quoted, so that it swallows nothing."""
     rest = b""
     for chunk in chunks:
@@ -79,20 +81,21 @@ def _escape_strays(chunks: Iterable[bytes], width: int) -> Iterator[bytes]:
         if len(rest) > MAX_LINE_BYTES:  # for the caller to refuse
             done, rest = data, b""
         else:
-            done, held = _escape_lines(data[:end], width, last=False)
+            done, held = _escape_lines(data[:end], dialect, last=False)
             rest = held + data[end:]
         yield done
-    yield _escape_lines(rest + b"\n" * bool(rest), width, last=True)[0]
+    yield _escape_lines(rest + b"\n" * bool(rest), dialect, last=True)[0]
 
 
-def _escape_lines(data: bytes, width: int, last: bool) -> tuple[bytes, bytes]:
+def _escape_lines(data: bytes, dialect: Dialect, last: bool) -> tuple[bytes, bytes]:
     """The escaped text, or else the lines that wait for a quote's end, unless they are the `last`.
 
     A quote is stray if it is not closed at the end of a cell, or if it would hide a tab although
     its line has just the tabs that a row needs.
     """
     parts, done, at, line, end, whole_row = [], 0, 0, 0, -1, False
-    while found := _ODD_QUOTE.search(data, at):
+    width, sparing = len(dialect.names), dialect.sparing_quotes
+    while found := (_ANY_QUOTE if sparing else _ODD_QUOTE).search(data, at):
         start = found.start()
         if start > end:
             line = max(data.rfind(mark, line, start) for mark in (b"\n", b"\r")) + 1
@@ -101,7 +104,8 @@ def _escape_lines(data: bytes, width: int, last: bool) -> tuple[bytes, bytes]:
         hides_tab = whole_row and b"\t" in found[1]
         if not (found[2] or hides_tab or last):
             return b"", data
-        if found[2] and data[found.end()] in b"\t\r\n" and not hides_tab:
+        needless = sparing and not _NEEDS_QUOTES.search(found[1])
+        if found[2] and data[found.end()] in b"\t\r\n" and not (hides_tab or needless):
             at = found.end()
         else:
             at = _end(_REST_OF_CELL, data, start)

@@ -24,6 +24,7 @@ _GEONAMES_ROW = re.compile(r"\d+(\t[^\t]*){3}(\t[-+\d.,eE]+){2}\t[AHLPRSTUV]\t[A
 _DECIMAL_COMMA = re.compile(r"[+-]?[\d.]*,\d+([eE][+-]?\d+)?")
 _THOUSANDS_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _NUMBER = re.compile(r"\s*[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
+_THOUSANDS = re.compile(r"\s*\D?[1-9]\d{3}")
 _ROWS_JUDGED = 200
 
 
@@ -32,6 +33,7 @@ class Dialect:
     """A text table's separator, quoting and column names. Its rows begin after `skipped` lines.
 
     The first `titles` of those are above the header. With `stray_quotes`, some quotes may be text.
+    With `sparing_quotes`, so are those round a cell that needs none.
     """
 
     separator: str
@@ -42,6 +44,7 @@ class Dialect:
     geonames: bool = False
     titles: int = 0
     stray_quotes: bool = False
+    sparing_quotes: bool = False
 
 
 class Row(NamedTuple):
@@ -83,6 +86,7 @@ def data_above(head: str, dialect: Dialect, is_header: HeaderTest) -> Row | None
     """The first row above the header that is no title.
 
     It has numbers in all the columns that are wanted, or in the same ones as the first row below.
+    Thousands above a column that has none, as in `Logger,4471,2.1`, are not its numbers.
     """
     if not (dialect.titles and is_header(list(dialect.names))):
         return None
@@ -90,9 +94,16 @@ def data_above(head: str, dialect: Dialect, is_header: HeaderTest) -> Row | None
     rows = [
         row for row in rows if len(row.cells) == len(dialect.names) and not is_comment(row.cells)
     ]
-    below = next((numeric_cells(row.cells) for row in rows if row.line > dialect.skipped), None)
+    table = [row.cells for row in rows if row.line > dialect.skipped]
+    below = numeric_cells(table[0]) if table else None
+    small = {
+        at
+        for at, cells in enumerate(zip(*table, strict=True))
+        if not any(map(_THOUSANDS.match, cells))
+    }
     for row in takewhile(lambda row: row.line <= dialect.titles, rows):
-        numeric = numeric_cells(row.cells)
+        cells = ["" if at in small and _THOUSANDS.match(c) else c for at, c in enumerate(row.cells)]
+        numeric = numeric_cells(cells)
         if is_header(list(compress(dialect.names, numeric))) or (
             numeric == below and sum(numeric) > 1
         ):
@@ -130,11 +141,11 @@ def _dialect(head: str, syntax: tuple[str, bool], rows: list[Row], header: Row) 
     skipped, titles = header.last_line, header.line - 1
     # A program that quotes its header quotes everything properly.
     top = islice(io.StringIO(head, newline=""), titles, None)
-    strays = syntax == ("\t", True) and '"' not in next(top)
-    commas = syntax[0] != "," and _has_decimal_commas([row for row in rows if row.line > skipped])
-    return Dialect(
-        *syntax, _column_names(header.cells), skipped, commas, titles=titles, stray_quotes=strays
-    )
+    separator, sparing = syntax[0], not syntax[1]
+    strays = separator == "\t" and (sparing or '"' not in next(top))
+    commas = separator != "," and _has_decimal_commas([row for row in rows if row.line > skipped])
+    names = _column_names(header.cells)
+    return Dialect(separator, True, names, skipped, commas, False, titles, strays, sparing)
 
 
 def _geonames_dialect(head: str, rows: list[Row], separator: str) -> Dialect | None:
