@@ -4,10 +4,12 @@ import csv
 import decimal
 import json
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from commands import call
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.formats.writers import write_table
@@ -107,3 +109,19 @@ def test_where_compares_every_digit(tmp_path, kind, condition, rows):
     pq.write_table(table, tmp_path / "in.parquet")
     source = open_points(tmp_path / "in.parquet", ReadOptions(where=(f"id{condition}",)))
     assert source.read().table["lat"].to_pylist() == rows
+
+
+def test_durations_are_iso_8601_in_text(tmp_path):
+    spans = pa.array([90_000_000_000, -500_000_001, 0, None], pa.duration("ns"))
+    nested = pa.array([[("k", 60)]] * 4, pa.map_(pa.string(), pa.duration("s")))
+    write_table(tmp_path / "table.csv", pa.table({"span": spans, "nested": nested}), None)
+    expected = [[text, '[["k", "PT60S"]]'] for text in ("PT90S", "PT-0.500000001S", "PT0S", "")]
+    assert read_rows(tmp_path / "table.csv")[1:] == expected
+
+
+def test_a_parquet_interval_is_iso_8601_in_text(model, tmp_path):
+    duckdb.sql(
+        "select 38.0 lat, 23.0 lon, interval '1 year 2 days 1.5 seconds' stay, [stay] stays"
+    ).write_parquet(str(tmp_path / "in.parquet"))
+    call("project", tmp_path / "in.parquet", "--model", model, "-o", tmp_path / "map.csv")
+    assert read_rows(tmp_path / "map.csv")[1][2:4] == ["P12M2DT1.5S", '["P12M2DT1.5S"]']

@@ -12,6 +12,8 @@ import pyarrow as pa
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
 
+# A key of a field whose values of 12 bytes are Parquet's INTERVAL, for which pyarrow has no type.
+INTERVALS = b"mlpmds.intervals"
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 _WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.streams import PathLike, input_name
-from mlpmds_cli.io.formats.columns import is_text, to_numpy, without_views
+from mlpmds_cli.io.formats.columns import INTERVALS, is_text, to_numpy, without_views
 from mlpmds_cli.io.formats.readers import PIECE_ROWS
 
 _PIECE_BYTES = 32 << 20
@@ -39,6 +39,11 @@ def open_file(file: pa.NativeFile, path: PathLike) -> pq.ParquetFile:
 def full_schema(parquet: pq.ParquetFile) -> pa.Schema:
     """The schema with all the footer's keys. pyarrow gives only those within `ARROW:schema`."""
     schema = parquet.schema_arrow
+    leaves = map(parquet.schema.column, range(len(parquet.schema)))
+    for path in (leaf.path for leaf in leaves if leaf.converted_type == "INTERVAL"):
+        for index, field in enumerate(schema):
+            if is_within(path, [field.name]):
+                schema = schema.set(index, field.with_metadata({INTERVALS: b""}))
     keys = (schema.metadata or {}) | (parquet.metadata.metadata or {})
     return schema.with_metadata({key: keys[key] for key in keys if key != b"ARROW:schema"})
 

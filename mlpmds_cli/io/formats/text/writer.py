@@ -30,7 +30,8 @@ class TextWriter(Writer):
         self.append((self._lines(empty, names.to_pylist(), header=True), formulas))
 
     def encode(self, table: pa.Table) -> tuple[pa.Buffer, int]:
-        columns, formulas = zip(*map(text_cells, table.columns), strict=True)
+        fields = map(self.schema.field, table.column_names)
+        columns, formulas = zip(*map(text_cells, table.columns, fields), strict=True)
         return self._lines(list(columns), table.column_names), sum(formulas)
 
     def _lines(self, columns: list[pa.Array], names: list[str], header: bool = False) -> pa.Buffer:
@@ -54,9 +55,9 @@ class TextWriter(Writer):
             shutil.copyfileobj(file, self.file, 1 << 20)
 
 
-def text_cells(column: Column) -> tuple[pa.Array, int]:
+def text_cells(column: Column, field: pa.Field | None = None) -> tuple[pa.Array, int]:
     """The column for a text file, and how many formulas in it got an apostrophe."""
-    array = flatten(column)
+    array = flatten(column, field)
     if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
         return _with_infinities(array), 0
     return _escape_formulas(array) if is_text(array.type) else (array, 0)
