@@ -90,7 +90,7 @@ def test_a_damaged_map_is_made_again_but_an_edited_one_is_kept(project):
         assert (project("in")["files_projected"], maps()) == (1, {"day": "a"})
     pq.write_table(pq.read_table(path).append_column("note", [["mine"]]), path)
     project("in", code=1)
-    Path("in/day.csv").unlink()
+    Path("in/day.csv").rename("in/other.csv")
     assert project("in", "--prune")["maps_without_input"] == 1
     assert pq.read_table(path)["note"].to_pylist() == ["mine"]
 
@@ -126,17 +126,16 @@ def test_inputs_and_maps_may_move_or_be_packed(project, tmp_path, monkeypatch):
     assert (project("in")["files_projected"], maps()) == (1, {"day": "ab"})
 
 
-@pytest.mark.parametrize("meanwhile", [lambda: None, forget_inputs])
-def test_maps_without_an_input_are_counted_and_pruned(project, meanwhile):
+@pytest.mark.parametrize("given", ["in", "in/*.csv"])
+def test_maps_without_an_input_are_counted_and_pruned(project, given):
     project(write("in/old.csv", "a"), write("in/same.csv", "b"))
-    meanwhile()
     project(write("elsewhere/other.csv", "c"))
     pq.write_table(pa.table({"id": ["d"]}), "maps/mine.parquet")
     Path("in/old.csv").rename("in/new.csv")
     summary = project("in")
     assert summary["maps_without_input"] == 1
     assert "1 map without an input: maps/old.parquet; --prune" in summary["said"]
-    summary = project("in", "--prune")
+    summary = project(given, "--prune")
     assert (summary["maps_without_input"], summary["maps_pruned"]) == (0, 1)
     assert maps() == {"new": "a", "same": "b", "other": "c", "mine": "d"}
 
@@ -194,3 +193,29 @@ def test_a_name_that_cannot_be_used_fails_alone(project):
         assert (len(summary["failures"]), summary["files_unchanged"]) == (4, unchanged)
     assert r"caf\xe9.csv is not in UTF-8" in summary["said"]
     assert maps() == {"day": "a", long: "b", "good": "b"}
+
+
+@pytest.mark.parametrize("meanwhile", [lambda: Path("in2").rename("away"), forget_inputs])
+def test_only_the_given_inputs_are_pruned(project, meanwhile):
+    project(write("in/a.csv", "a"), write("in2/b.csv", "b"))
+    meanwhile()
+    assert project("in", "--prune")["maps_pruned"] == 0
+    assert maps() == {"a": "a", "b": "b"}
+
+
+def test_an_empty_input_prunes_nothing(project, model):
+    project(path := write("in/a.csv", "a"))
+    path.unlink()
+    done = call("project", "in", "--model", model, "-o", "maps/", "--prune", code=1)
+    assert "in holds no table" in done.stderr
+    assert maps() == {"a": "a"}
+
+
+def test_a_link_to_a_folder_may_be_repointed(project):
+    write("v1/day.csv", "a"), write("v1/old.csv", "b"), write("v2/day.csv", "cd")
+    for version in "v1", "v2":
+        Path("current").unlink(missing_ok=True)
+        Path("current").symlink_to(version)
+        project("current", "--prune")
+    assert maps() == {"day": "cd"}
+    assert project("v2")["files_unchanged"] == 1

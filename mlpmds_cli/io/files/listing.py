@@ -183,14 +183,14 @@ def _tables(folder: str) -> Listing:
 def _match(folder: str, pattern: list[str]) -> list[InputFile]:
     files = walk(folder, math.inf if "**" in pattern else len(pattern))
     named = ((file, file.relative.split("/")) for file in files)
-    found = [file for file, parts in named if _matches(parts, pattern)]
+    found = [file for file, parts in named if matches_pattern(parts, pattern)]
     # A named pipe that nobody writes to would hold the run for ever.
     return [f for f in found if not (_is_hidden(PurePosixPath(f.relative).name) or is_pipe(f.path))]
 
 
-def _matches(parts: list[str], pattern: list[str]) -> bool:
+def matches_pattern(parts: list[str], pattern: list[str]) -> bool:
     if not parts or not pattern:
         return not parts and not pattern
     if pattern[0] == "**":
-        return _matches(parts, pattern[1:]) or _matches(parts[1:], pattern)
-    return fnmatch.fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+        return matches_pattern(parts, pattern[1:]) or matches_pattern(parts[1:], pattern)
+    return fnmatch.fnmatchcase(parts[0], pattern[0]) and matches_pattern(parts[1:], pattern[1:])

@@ -34,8 +34,10 @@ from mlpmds_cli.stages.project.stamps import (
     STATE,
     Stamp,
     address,
+    covers,
     input_version,
     is_gone,
+    linked_address,
     read_stamps,
     stamp_path,
 )
@@ -47,6 +49,7 @@ logger = logging.getLogger(__name__)
 
 # With fewer files than this, workers share each file; with more, each takes files of its own.
 _MANY_FILES = 8
+_PRUNE_ADVICE = "`prune` deletes those of the folders and patterns that it is given"
 
 
 class _Task(NamedTuple):
@@ -75,7 +78,8 @@ def project_folder(
         stamps = read_stamps(folder)
         names = {file: f"{file.stem}.{job.table_format}" for file in files}
         orphans = _orphans(folder, stamps, names, points)
-        pruned = {name for name in orphans if prune and _prune(folder, stamps[name])}
+        doomed = _prunable([stamps[name] for name in orphans], points, files) if prune else {}
+        pruned = {name for name, stamp in doomed.items() if _prune(folder, stamp)}
         tasks, failures = _plan(folder, stamps, names, orphans)
         current = {task.name: task.stamp for task in tasks if task.stamp and _is_current(job, task)}
         stale = [task for task in tasks if task.name not in current]
@@ -87,7 +91,7 @@ def project_folder(
                     made[task.name], totals = outcome[0], totals + outcome[1]
                 advance(1)
     if left := [join(folder, name) for name in sorted(orphans - pruned - {*made})]:
-        advice = "delete by hand what is no longer needed" if prune else "`prune` deletes such maps"
+        advice = "delete by hand what is no longer needed" if prune else _PRUNE_ADVICE
         count = format_count(len(left), "map")
         logger.warning("%s without an input: %s; %s.", count, format_names(left), advice)
     for name, stamp in sorted((current | made).items()):
@@ -124,11 +128,26 @@ def _orphans(
     return {name for name in found if file_info(join(folder, name)).is_file}
 
 
+def _prunable(
+    orphans: list[Stamp], points: Sequence[PathLike], files: list[InputFile]
+) -> dict[str, Stamp]:
+    """By name, the stamps of these inputs. Another input may only be out of reach for now."""
+    found: dict[str, Stamp] = {}
+    for path in points:
+        own = {stamp.name: stamp for stamp in orphans if covers(path, stamp.input)}
+        if own and not any(covers(path, address(file.path)) for file in files):
+            raise MlpmdsError(
+                f"{path} holds no table, as if it were not mounted, so `prune` would delete all "
+                "its maps; delete them by hand if that is meant"
+            )
+        found |= own
+    return found
+
+
 def _prune(folder: str, stamp: Stamp) -> bool:
     """Delete a map and its stamp, unless the file has been changed since it was stamped."""
     paths = join(folder, stamp.name), stamp_path(folder, stamp.name)
-    mapped_at, stamped_at = (file_version(path)[1] for path in paths)
-    if unchanged := stamp.matches(paths[0]) if stamp.input else mapped_at <= stamped_at:
+    if unchanged := stamp.matches(paths[0]):
         for system, inner in map(locate, paths):
             system.delete_file(inner)
     return unchanged
@@ -212,7 +231,7 @@ def _run(job: Job, workers: Workers, task: _Task) -> tuple[Stamp, Totals] | str:
         check_outputs([output], [path])
         check_replaceable(job, task.file, output, task.stamp)
         totals = job.run([task.file], output, workers, partitions=False)
-        whose = task.name, address(join(task.folder, STATE)), address(path), job.fingerprint
+        whose = task.name, address(join(task.folder, STATE)), linked_address(path), job.fingerprint
         stamp = Stamp(*whose, before, [*file_version(output)], totals.placed, totals.outside)
         stamp.write(task.folder)
     except (MlpmdsError, OSError) as error:

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.files.listing import walk
+from mlpmds_cli.io.files.listing import is_folder, matches_pattern, walk
 from mlpmds_cli.io.files.paths import (
     PathLike,
+    absolute,
     file_info,
     is_uri,
     join,
@@ -31,7 +32,8 @@ _LONGEST_NAME = 255
 class Stamp(NamedTuple):
     """The map `name` in `folder` was made from `input` by `job`, with these counts of points.
 
-    A stamp that is cut short, or is from release 0.1.0, has only its name.
+    A stamp that is cut short, or is from release 0.1.0, has only its name. `input` is written
+    with its links, and read as the `address` that they lead to now.
     """
 
     name: str
@@ -73,7 +75,7 @@ def read_stamps(folder: PathLike) -> dict[str, Stamp]:
                     stamp = Stamp(file.relative.removesuffix(".stamp"))
             # Stamps lead to deletions, so none may name a file outside its folder.
             if not {"..", ""} & {*stamp.name.split("/")}:
-                stamps[stamp.name] = stamp
+                stamps[stamp.name] = stamp._replace(input=stamp.input and address(stamp.input))
     return stamps
 
 
@@ -84,6 +86,18 @@ def address(path: PathLike) -> str:
     # A link that is pointed at a newer file is the same input, changed.
     file = Path(file_info(path).path if is_uri(path) else path)
     return str(file.parent.resolve() / file.name)
+
+
+def linked_address(path: PathLike) -> str:
+    """`address` with its links kept, so that `current/` is one input wherever it points."""
+    return address(path) if is_uri(path) else absolute(path)
+
+
+def covers(given: PathLike, source: str) -> bool:
+    """Whether an address is that of this input, or within this folder or pattern."""
+    if is_folder(given):
+        return source.startswith(address(join(given, "_"))[:-1])
+    return source == address(given) or matches_pattern(source.split("/"), address(given).split("/"))
 
 
 def input_version(path: PathLike) -> list[int]:
