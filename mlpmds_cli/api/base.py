@@ -19,6 +19,7 @@ from mlpmds_cli.api.inputs import (
     place_columns,
     read_in_order,
     read_places,
+    unmasked,
     weight_column,
 )
 from mlpmds_cli.arrays import Bools, Floats, Ints
@@ -99,8 +100,8 @@ class MapEstimator(TransformerMixin, BaseEstimator):
         """Degrees, (n, 2), in `order`, or else as `fit` had them; NaN off the map."""
         check_is_fitted(self)
         if set(map_columns(2)) <= set(column_names(X)):
-            X = np.column_stack([X[name] for name in map_columns(2)])
-        positions = check_array(X, dtype=np.float64, ensure_all_finite=False).T
+            X = np.column_stack([unmasked(X[name]) for name in map_columns(2)])
+        positions = check_array(unmasked(X), dtype=np.float64, ensure_all_finite=False).T
         inverse = self.model_.earth_map("The inverse").inverse
         if len(positions) != 2:
             raise MlpmdsError(f"positions have two columns, x and y; these have {len(positions)}")
@@ -154,7 +155,7 @@ class MapEstimator(TransformerMixin, BaseEstimator):
             raise MlpmdsError(f"order is {self.order!r}; it must be one of {', '.join(ORDERS)}")
         if self.order == "features":
             X = pa.table(X) if isinstance(X, pa.RecordBatch) else X  # or its names go unseen
-            features = validate_data(self, X, reset=fitting, dtype=np.float64).T
+            features = validate_data(self, unmasked(X), reset=fitting, dtype=np.float64).T
             check_features(features)
             return features
         names = column_names(X)
@@ -221,7 +222,7 @@ def _seed(random_state: RandomState) -> int:
 
 def _checked_weights(sample_weight: Any, rows: int) -> Floats:
     weights = check_array(
-        sample_weight, dtype=np.float64, ensure_2d=False, ensure_non_negative=True
+        unmasked(sample_weight), dtype=np.float64, ensure_2d=False, ensure_non_negative=True
     )
     if weights.shape != (rows,):
         raise MlpmdsError(f"sample_weight has shape {weights.shape}, and X has {rows} rows")

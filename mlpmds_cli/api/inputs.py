@@ -59,9 +59,16 @@ def read_places(table: Any, pair: Sequence[str], altitude: str | None) -> tuple[
     return np.array(rows), axes.marks.read(cells)
 
 
+def unmasked(array: Any) -> Any:
+    """NaN for what NumPy has masked: scikit-learn would read the values beneath."""
+    return np.ma.filled(array.astype(float), np.nan) if np.ma.isMaskedArray(array) else array
+
+
 def read_in_order(array: Any, order: str | None) -> Floats:
     """(2, n) latitude and longitude, perhaps a view."""
-    values = check_array(array, dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0)
+    values = check_array(
+        unmasked(array), dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0
+    )
     if values.shape[1] != 2:
         raise MlpmdsError(f"order={order!r} needs two columns, and there are {values.shape[1]}")
     return values.T[::-1] if order == "lonlat" else values.T

@@ -182,3 +182,13 @@ def test_pipeline_frames_and_pickle(fitted):
 def test_importing_the_package_is_light():
     script = "import sys, mlpmds_cli; print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"False"
+
+
+def test_masked_values_are_missing():
+    rows = np.ma.masked_equal([[35, 139], [34, 135], [43, 141], [33, 130], [-9, -9]], -9)
+    estimator = LandmarkMDS("latlon")
+    mapped = estimator.fit_transform(rows)
+    np.testing.assert_allclose(mapped[:4], LandmarkMDS("latlon").fit_transform(rows.data[:4]))
+    assert np.isnan(mapped[4]).all()
+    with pytest.raises(ValueError, match="NaN"):
+        LandmarkMDS("features").fit(rows)
