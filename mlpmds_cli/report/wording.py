@@ -100,7 +100,7 @@ def _overview(
     if not score.all_pairs:
         pairs = f"{score.ours.errors.pairs:,} pairs that are weighed to stand for {pairs}"
     source = f"{truth.name} from {list_names(summary.coordinate_columns)}"
-    weights = f", weighted by {summary.weight_column}" if summary.weight_column else ""
+    weights = f", weighted by {summary.weight_column}" if summary.weight_column else ", unweighted"
     domain = " in the domain" if score.outside else ""
     sentences = [f"On {pairs} of {score.scored_rows:,} rows{domain}, against {source}{weights}."]
     if truth.metres_per_unit and not truth.unit:

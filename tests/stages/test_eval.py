@@ -67,6 +67,7 @@ def test_a_weighted_map_is_scored_with_its_weights_and_says_so(learned, mlpmds, 
     table = pq.read_table(path)
     assert summary("eval", path)["rmse_m"] == pytest.approx(true_rmse(table, axes, "population"))
     assert "weighted by population" in " ".join(mlpmds("eval", path).stdout.split())
+    assert ", unweighted." in " ".join(mlpmds("eval", path, "--unweighted").stdout.split())
     even = summary("eval", path, "--unweighted")
     assert even["rmse_all_rows_m"] == pytest.approx(true_rmse(table, axes))
 
