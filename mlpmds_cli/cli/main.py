@@ -28,7 +28,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except ReaderLeft:
-            ctx.exit(0)
+            ctx.exit(141)  # as after SIGPIPE: the rest of the feed was not judged
         except click.UsageError as error:
             raise click.UsageError(escape_lines(error.format_message()), error.ctx) from error
         except (MlpmdsError, OSError) as error:

@@ -36,6 +36,8 @@ def test_a_closed_pipe_does_not_cost_the_model(tmp_path):
         ("60,10", ["-", "--max-outside", 0], 1),
         ("60,10", ["a.csv", "-o", "map.csv", "--max-outside", 0, "--json"], 1),
         ("95,23", ["a.csv", "-o", "-"], 1),
+        ("95,23", ["-"], 1),
+        ("38,23", ["-"], 0),
     ],
 )
 def test_a_closed_pipe_does_not_change_the_verdict(model, tmp_path, last_row, arguments, code):

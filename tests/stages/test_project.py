@@ -176,7 +176,7 @@ def test_a_live_feed_is_answered_line_by_line_until_the_reader_leaves(model):
             assert line.split(",")[0] in process.stdout.readline()
         process.stdout.close()
         process.stdin.write("Volos,39.36,22.94\n")
-        assert (process.wait(30), process.stderr.read()) == (0, "")
+        assert (process.wait(30), process.stderr.read()) == (141, "")
 
 
 def test_a_clash_of_names_needs_a_prefix(mlpmds, model, tmp_path):

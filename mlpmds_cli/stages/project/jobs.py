@@ -9,6 +9,7 @@ from mlpmds_cli.io.artifacts.records import with_record
 from mlpmds_cli.io.files.listing import InputFile
 from mlpmds_cli.io.files.paths import PathLike, is_pipe, without_query
 from mlpmds_cli.io.files.pipes import stop_with_reader
+from mlpmds_cli.io.files.streams import open_pipe
 from mlpmds_cli.io.formats.writers import output_format
 from mlpmds_cli.io.points.source import PointSource
 from mlpmds_cli.results import optional
@@ -52,7 +53,8 @@ class Job:
         if not partitions:
             source = source.without_partitions()
         # A feed may never end, so it stops with its reader, unless a gate needs every row.
-        with stop_with_reader() if source.is_live and self.max_outside is None else nullcontext():
+        endless = source.is_live and not open_pipe(files[0].path).seekable()
+        with stop_with_reader() if endless and self.max_outside is None else nullcontext():
             return write_map(source, self.addition, output, self.table_format, workers)
 
     def judge(self, name: str, outside: int, placed: int) -> list[str]:
