@@ -7,6 +7,7 @@ import socket
 import subprocess
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -81,7 +82,8 @@ def test_a_folder_is_brought_up_to_date(mlpmds, summary, model, tmp_path):
     (maps / "day=1" / "part.parquet").unlink()
     assert (projected(), len(pq.read_table(maps))) == (2, 91)
     assert projected("--prefix", "a_") == 9
-    save_model(tmp_path / "other.npz", load_model(model).moved(np.eye(2), np.ones((2, 1))))
+    moved = load_model(model).projection.moved(np.eye(2), np.ones((2, 1)))
+    save_model(tmp_path / "other.npz", replace(load_model(model), projection=moved))
     assert projected("--prefix", "a_", model=tmp_path / "other.npz") == 9
     inside = mlpmds("project", incoming, "--model", model, "-o", incoming / "maps", code=1)
     assert "within the input" in inside.stderr
