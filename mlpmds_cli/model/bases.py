@@ -81,7 +81,7 @@ class AzimuthalBase(_Rigid):
             )
         return np.vstack([plane, np.nan_to_num(places[2:])]) if self.uses_altitude else plane
 
-    def support(self, coordinates: Floats, random: np.random.Generator) -> Floats:
+    def support(self, coordinates: Floats, random: "np.random.Generator") -> Floats:
         """Places between and round the given ones, out to where the correction has faded."""
         # Round the rim a whole circle of the chart is one place, and no target there is of any use.
         domain, rim = self.domain, 0.92 * np.pi * self.chart.radius
@@ -160,7 +160,7 @@ class PrincipalBase(_Rigid):
     def network_inputs(self, kind: str, plane: Floats, coordinates: Floats) -> Floats:
         return coordinates
 
-    def support(self, coordinates: Floats, random: np.random.Generator) -> Floats:
+    def support(self, coordinates: Floats, random: "np.random.Generator") -> Floats:
         """Blends of pairs of the given rows."""
         blend = random.uniform(0, 0.5, count := coordinates.shape[1])
         return (1 - blend) * coordinates + blend * coordinates[:, random.permutation(count)]
