@@ -64,6 +64,7 @@ class ReadOptions:
     encoding: str | None = None
     crs: str | None = None
     include_outliers: bool = False
+    layer: str | None = None
 
 
 @dataclass(frozen=True)

@@ -150,6 +150,7 @@ read = bundle(
         "--include-outliers", is_flag=True, help="Learn from and score rows marked as outliers."
     ),
     encoding,
+    single("--layer", metavar="NAME", help="Layer or sheet, of a file that has several."),
     single("--crs", help="CRS of projected x and y columns, such as EPSG:32634."),
 )
 

@@ -204,7 +204,7 @@ def open_map(path: PathLike, read: ReadOptions, columns: tuple[str, ...] = ()) -
     def names_columns(cells: list[str]) -> bool:
         return is_header(read, cells) or bool(match_column((*columns, "map_x")[0], cells))
 
-    schema = open_reader(first.path, read.encoding, names_columns).schema
+    schema = open_reader(first.path, read.encoding, names_columns, layer=read.layer).schema
     for name in sorted(first.partition.keys() - set(schema.names)):
         schema = schema.append(pa.field(name, pa.string()))
     return MapFile(path, files, records, schema, columns)

@@ -1,6 +1,5 @@
 """Samples and embeddings as tables."""
 
-import functools
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,9 +11,7 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import Record, record_of
 from mlpmds_cli.io.files.paths import PathLike, input_name
 from mlpmds_cli.io.formats.columns import to_table
-from mlpmds_cli.io.formats.readers import open_reader
-from mlpmds_cli.io.points.axes import is_header
-from mlpmds_cli.io.points.source import PointBatch, PointSource, open_points
+from mlpmds_cli.io.points.source import PointBatch, PointSource, open_points, open_table
 from mlpmds_cli.sampling.cells import Sample
 from mlpmds_cli.settings import ReadOptions, settings_from
 
@@ -93,7 +90,7 @@ def sample_table(sample: Sample, features: tuple[str, ...]) -> pa.Table:
 
 def sample_options(path: str, read: ReadOptions) -> ReadOptions | None:
     """How to read a file if it is a sample. Text keeps no record, so its columns must tell."""
-    schema = open_reader(path, read.encoding, functools.partial(is_header, read)).schema
+    schema = open_table(path, read).schema
     if schema.names[-2:] != [WEIGHT, RADIUS]:
         return None
     options = ReadOptions(weight_column=WEIGHT, include_zero=True, encoding=read.encoding)

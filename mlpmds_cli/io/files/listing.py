@@ -14,6 +14,7 @@ from pyarrow.fs import FileSelector, FileType
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.paths import (
     PathLike,
+    extension,
     file_info,
     is_pipe,
     is_uri,
@@ -23,12 +24,14 @@ from mlpmds_cli.io.files.paths import (
     split_query,
     without_query,
 )
-from mlpmds_cli.io.formats.registry import ARCHIVES, alternatives, readable
+from mlpmds_cli.io.formats.registry import ARCHIVES, GEODATABASE, SHAPEFILE, alternatives, readable
 from mlpmds_cli.units import format_count, format_names
 
 logger = logging.getLogger(__name__)
 
 _NOTES = re.compile(r"readme(\.\w+)?", re.IGNORECASE)
+# Those that are read, and the indexes and notes that GIS programs add.
+_SIDECAR = re.compile(r"(?i)(.*?)\.(shx|dbf|prj|cpg|sbn|sbx|qix|qpj|qmd|qml|shp\.xml)")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -82,11 +85,32 @@ def find_inputs(paths: PathLike | Iterable[PathLike], allow_empty: bool = False)
     if skipped:
         count, names = format_count(len(skipped), "file"), format_names(skipped)
         logger.warning("Skipped %s, not named as a table: %s.", count, names)
+    if shapefiles := _shapefiles(files):  # the shell's `*` names the sidecars too
+        files = [file for file in files if not _is_sidecar(file, shapefiles)]
     return Listing(files, skipped)
 
 
 def is_folder(path: PathLike) -> bool:
     return _file_type(str(path)) == FileType.Directory
+
+
+def is_geodatabase(path: PathLike) -> bool:
+    """Whether this is the kind of folder that is one input."""
+    return extension(path) in GEODATABASE.extensions and is_folder(path)
+
+
+def files_of(path: PathLike) -> list[str]:
+    """The files that make up one input: a Shapefile and its sidecars, or those of a geodatabase."""
+    if is_geodatabase(path):
+        return [file.path for file in walk(str(path), 1) if not file.relative.endswith(".lock")]
+    if extension(path) not in SHAPEFILE.extensions:
+        return [str(path)]
+    base, query = split_query(path)
+    found = [str(path)]
+    for ending in SHAPEFILE.sidecars:
+        spellings = (base[:-4] + each + query for each in (ending, ending.upper()))
+        found += [each for each in spellings if _file_type(each) == FileType.File][:1]
+    return found
 
 
 def walk(folder: str, depth: float = math.inf) -> list[InputFile]:
@@ -147,7 +171,7 @@ def _file_type(path: str) -> FileType:
 def _expand(path: str, allow_empty: bool) -> Listing | None:
     """What a folder or a pattern holds; None for a file."""
     kind = _file_type(path)
-    if kind == FileType.Directory:
+    if kind == FileType.Directory and not is_geodatabase(path):
         listing = _tables(path)
         if listing.files or allow_empty:
             return listing
@@ -168,7 +192,7 @@ def _tables(folder: str) -> Listing:
     """Notes, and what writers leave beside their tables, are not even counted as skipped."""
     listing = Listing([], [])
     endings = tuple(end for each in readable() if each.listed for end in each.extensions)
-    for file in walk(folder):
+    for file in _datasets(walk(folder)):
         name = PurePosixPath(file.relative).name
         is_table = name.lower().endswith(endings + ARCHIVES) and not is_pipe(file.path)
         if name.startswith(".") or _NOTES.fullmatch(name) or (_is_hidden(name) and not is_table):
@@ -180,8 +204,31 @@ def _tables(folder: str) -> Listing:
     return listing
 
 
+def _datasets(files: list[InputFile]) -> list[InputFile]:
+    """The files without the sidecars of Shapefiles, and each geodatabase in place of its files."""
+    found, shapefiles = [], _shapefiles(files)
+    for file in files:
+        if extension(folder := file.relative.rpartition("/")[0]) in GEODATABASE.extensions:
+            base, query = split_query(file.path)
+            found.append(InputFile(base.rpartition("/")[0] + query, folder))
+        elif not (shapefiles and _is_sidecar(file, shapefiles)):
+            found.append(file)
+    return list(dict.fromkeys(found))
+
+
+def _shapefiles(files: list[InputFile]) -> set[str]:
+    paths = (without_query(file.path) for file in files)
+    return {path[:-4] for path in paths if path.lower().endswith(SHAPEFILE.extensions)}
+
+
+def _is_sidecar(file: InputFile, shapefiles: set[str]) -> bool:
+    sidecar = _SIDECAR.fullmatch(without_query(file.path))
+    return sidecar is not None and sidecar[1] in shapefiles
+
+
 def _match(folder: str, pattern: list[str]) -> list[InputFile]:
-    files = walk(folder, math.inf if "**" in pattern else len(pattern))
+    deeper = pattern[-1].lower().endswith(GEODATABASE.extensions)
+    files = _datasets(walk(folder, math.inf if "**" in pattern else len(pattern) + deeper))
     named = ((file, file.relative.split("/")) for file in files)
     found = [file for file, parts in named if matches_pattern(parts, pattern)]
     # A named pipe that nobody writes to would hold the run for ever.

@@ -25,7 +25,7 @@ from mlpmds_cli.io.files.drafts import (
     remove,
     temporary,
 )
-from mlpmds_cli.io.files.listing import list_inputs
+from mlpmds_cli.io.files.listing import files_of, list_inputs
 from mlpmds_cli.io.files.paths import (
     PathLike,
     absolute,
@@ -72,11 +72,11 @@ def open_input(path: PathLike) -> pa.NativeFile:
 
 
 def file_version(path: PathLike) -> tuple[int, int]:
-    """A file's size and the time of its last change."""
+    """A file's size and the time of its last change, its sidecars included."""
     if is_pipe(path):
         return 0, 0
-    info = file_info(path)
-    return info.size, info.mtime_ns
+    parts = [file_info(part) for part in files_of(path)] or [file_info(path)]
+    return sum(each.size or 0 for each in parts), max(each.mtime_ns or 0 for each in parts)
 
 
 @contextmanager

@@ -12,11 +12,13 @@ from typing import NamedTuple, Self
 import pyarrow as pa
 
 from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.files.listing import is_geodatabase
 from mlpmds_cli.io.files.paths import PathLike, input_name, is_pipe
 from mlpmds_cli.io.files.streams import GZIP_MARK, ZIP_MARK, open_input, open_pipe, reading
 from mlpmds_cli.io.formats.columns import concatenate, conform, without_views
 from mlpmds_cli.io.formats.registry import (
     FORMATS,
+    GEODATABASE,
     TEXT,
     UNKNOWN,
     Format,
@@ -40,6 +42,7 @@ class Input(NamedTuple):
     encoding: str | None = None
     is_header: HeaderTest | None = None
     live: bool = False
+    layer: str | None = None
 
 
 class Piece(NamedTuple):
@@ -110,6 +113,8 @@ class HeldReader(Reader):
 
 def sniff_format(path: PathLike, encoding: str | None = None) -> Format:
     """A file's format, by its content. Text may be in gzip or zip."""
+    if is_geodatabase(path):
+        return GEODATABASE
     with reading(path), open_input(path) as file:
         head = file.read(_HEAD_BYTES)
         if not head.startswith(ZIP_MARK):
@@ -142,6 +147,7 @@ def open_reader(
     encoding: str | None = None,
     is_header: HeaderTest | None = None,
     once: bool = False,
+    layer: str | None = None,
 ) -> Reader:
     """The reader for a file's content. If it is to be read only `once`, piped text is not held."""
     live = False
@@ -153,7 +159,27 @@ def open_reader(
         formats = alternatives(each.label for each in readable())
         hint = " (if it is text, give its `encoding`)" if found == UNKNOWN else ""
         raise MlpmdsError(f"{input_name(path)} is {found.label}; give a table as {formats}{hint}")
-    return load(found.reader)(Input(str(path), found, encoding, is_header, live))
+    return load(found.reader)(Input(str(path), found, encoding, is_header, live, layer=layer))
+
+
+def choose_layer(source: Input, names: list[str], plausible: list[str]) -> str:
+    """The layer or sheet that was asked for, in any case, or else the one plausible choice."""
+    file, wanted = input_name(source.path), source.layer
+    if not names:
+        raise MlpmdsError(f"{file} holds no layer of features")
+    if wanted is not None:
+        alike = [
+            name
+            for name in names
+            if wanted.lower() in (name.lower(), name.lower().rpartition("/")[2])
+        ]
+        plausible = [wanted] if wanted in names else alike
+        if not plausible:
+            raise MlpmdsError(f"{file} has no layer {wanted!r}; it has {', '.join(names[:40])}")
+    if len(plausible) > 1:
+        listed = ", ".join(plausible[:40])
+        raise MlpmdsError(f"{file} has {len(plausible)} layers ({listed}); choose with `layer`")
+    return plausible[0]
 
 
 def read_table(path: PathLike, encoding: str | None = None) -> pa.Table:

@@ -28,6 +28,7 @@ class Format(NamedTuple):
     writer: str | None = None
     record: str | None = None
     arrays: str | None = None
+    sidecars: tuple[str, ...] = ()  # the extensions of files beside it that are parts of it
     listed: bool = True  # a folder stands for its files with these extensions
     text: bool = False  # every cell is text, and a row is a line
     nested: bool = False  # a cell can hold a list
@@ -57,6 +58,38 @@ PARQUET = Format(
 TEXT = Format(
     "text", "text", (".tab", ".txt"), reader="text.reader:open_text", text=True, joinable=True
 )
+
+
+def _gis(name: str, label: str, endings: str, signature: bytes | None, **more: Any) -> Format:
+    """A format that GDAL reads, also from a zip file."""
+    extensions = tuple(endings.split())
+    more.setdefault("members", _member("|".join(extensions).replace(".", "")))
+    return Format(name, label, extensions, signature, reader="gis.reader:open_layer", **more)
+
+
+def _member(endings: str) -> str:
+    """A match for zip files that hold such a file, unless they are GTFS feeds."""
+    return rf"(?im)\A(?![\s\S]*^stops\.txt$)[\s\S]*?(^|/)[^./\n][^/\n]*\.({endings})$"
+
+
+def _xml(root: bytes) -> bytes:
+    """The signature of XML with this root element."""
+    prolog = rb"(\xef\xbb\xbf)?(?>\s|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>\[]*>)*+"
+    return prolog + rb"<(\w+:)?(" + root + rb")[\s>]"
+
+
+GEOPACKAGE = _gis("gpkg", "GeoPackage", ".gpkg", rb"SQLite format 3\0.{52}GP")
+SHAPEFILE = _gis(
+    "shp", "Shapefile", ".shp", rb"\0\0\x27\x0a", sidecars=(".shx", ".dbf", ".prj", ".cpg")
+)
+GEOJSON = _gis(
+    "geojson",
+    "GeoJSON",
+    ".geojson .geojsonl .geojsons .geojsonseq",
+    rb'(\xef\xbb\xbf)?[\s\x1e]*\{\s*"[^"]*"\s*:',
+)
+KMZ = _gis("kmz", "KML", ".kmz", None, members=_member("kml"))
+GEODATABASE = _gis("gdb", "File Geodatabase", ".gdb", None, members=r"(?i)\.gdb/\w+\.gdbtable\n")
 UNKNOWN = Format("unknown", "a binary file of an unknown format", ())
 FORMATS = [
     PARQUET,
@@ -78,6 +111,14 @@ FORMATS = [
     ),
     Format("npy", "NPY", (".npy",), rb"\x93NUMPY", arrays="npz:read_npy", listed=False),
     Format("ply", "PLY", (".ply",), rb"ply[\r\n]", reader="ply:open_ply", listed=False),
+    GEOPACKAGE,
+    SHAPEFILE,
+    GEODATABASE,
+    _gis("fgb", "FlatGeobuf", ".fgb", rb"fgb\x03fgb"),
+    GEOJSON,
+    _gis("gpx", "GPX", ".gpx", _xml(b"gpx")),
+    _gis("kml", "KML", ".kml", _xml(b"kml"), members=None),
+    KMZ,
 ]
 ARCHIVES = (".gz", ".zip")
 

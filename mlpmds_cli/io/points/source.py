@@ -245,9 +245,14 @@ def _common_schema(files: Sequence[PointFile], keep_text: bool) -> pa.Schema:
     return unify([(input_name(file.path), file.schema(keep_text)) for file in files])
 
 
+def open_table(path: PathLike, read: ReadOptions, once: bool = False) -> Reader:
+    """The reader of the table in a file that the options mean."""
+    return open_reader(path, read.encoding, functools.partial(is_header, read), once, read.layer)
+
+
 def _open_file(file: InputFile, read: ReadOptions, extra: Sequence[str], once: bool) -> PointFile:
     name = input_name(file.path)
-    reader = open_reader(file.path, read.encoding, functools.partial(is_header, read), once)
+    reader = open_table(file.path, read, once)
     record_of(reader.schema, file.path)  # refuses the artifact of a later release
     partition = {
         key: text for key, text in file.partition.items() if key not in reader.schema.names

@@ -1,0 +1,1 @@
+"""The formats of GIS programs, through GDAL as pyogrio brings it."""

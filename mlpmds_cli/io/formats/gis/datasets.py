@@ -1,0 +1,185 @@
+"""The datasets in an input, as GDAL may be shown them.
+
+GDAL chooses a driver by a file's name and content, reads whatever lies beside it, and takes some
+names for addresses. So it sees only checked files, under names of ours, in a folder of ours.
+"""
+
+import functools
+import gzip
+import json
+import mmap
+import re
+import shutil
+import sqlite3
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
+
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.files.drafts import temporary
+from mlpmds_cli.io.files.listing import files_of
+from mlpmds_cli.io.files.paths import extension, input_name, is_pipe, local_path, without_query
+from mlpmds_cli.io.files.streams import GZIP_MARK, ZIP_MARK, file_version, open_input, reading
+from mlpmds_cli.io.formats.readers import Input, sniff_format
+from mlpmds_cli.io.formats.registry import GEODATABASE, GEOJSON, GEOPACKAGE, KMZ, SHAPEFILE, Format
+
+# GDAL takes a key in any case, with escapes, in either quotes and up to a NUL.
+_CRS_MEMBER = re.compile(
+    rb"""["'](?:c|\\u00[46]3)(?:r|\\u00[57]2)(?:s|\\u00[57]3)(?:\\u0000.*?)?["']\s*(?::\s*)?(?=[{/])""",
+    re.IGNORECASE,
+)
+_NEXT_RECORD = re.compile(rb"\}[ \t\r]*\n[\s\x1e]*\{")
+_OWN_INDEX = re.compile(r'(?i)CREATE VIRTUAL TABLE ("[^"]*"|\w+) USING (rtree|fts\d)\s*\(')
+
+
+class Dataset(NamedTuple):
+    """What GDAL opens as `address`. A zip file calls it `name`; JSON may list so many `records`."""
+
+    path: Path
+    name: str
+    format: Format
+    address: str
+    records: int | None = None
+
+
+def datasets(source: Input) -> list[Dataset]:
+    """One dataset, or those in a zip file. Each process prepares them once."""
+    return _prepared(source.path, source.format, local_path(source.path), file_version(source.path))
+
+
+@functools.cache
+def _prepared(path: str, kind: Format, *version: object) -> list[Dataset]:
+    folder = Path(temporary(tempfile.mkdtemp(prefix="mlpmds-")))
+    with reading(path):
+        found = _gather(path, kind, folder)
+        return [_checked(file, name, kind, input_name(path)) for name, file in found.items()]
+
+
+def _gather(path: str, kind: Format, folder: Path) -> dict[str, Path]:
+    """Link, copy or unpack the input into the folder."""
+    name = "data" if is_pipe(path) else PurePosixPath(without_query(path)).stem
+    main, parts = folder / f"data{kind.extensions[0]}", files_of(path)
+    if kind == GEODATABASE and parts != [path]:
+        for part in parts:
+            _link(part, main / PurePosixPath(without_query(part)).name)
+        return {name: main}
+    with open_input(path) as file:
+        mark = file.read(4)
+        file.seek(0)
+        if mark.startswith(ZIP_MARK) and kind != KMZ:
+            return _unpack(zipfile.ZipFile(file), kind, folder, input_name(path))
+        if mark.startswith(GZIP_MARK):
+            _copy(gzip.open(file), main)  # noqa: SIM115
+        else:
+            _link(path, main)
+    for sidecar in parts[1:]:
+        _link(sidecar, main.with_suffix(extension(sidecar)))
+    return {name: main}
+
+
+def _link(path: str, link: Path) -> None:
+    link.parent.mkdir(exist_ok=True)
+    if not is_pipe(path) and (local := local_path(path)):
+        link.symlink_to(local)
+    else:
+        with open_input(path) as file:
+            _copy(file, link)
+
+
+def _copy(file: IO[bytes] | gzip.GzipFile, target: Path) -> None:
+    target.parent.mkdir(exist_ok=True)
+    with target.open("wb") as copy:
+        shutil.copyfileobj(file, copy, 1 << 20)
+
+
+def _unpack(archive: zipfile.ZipFile, kind: Format, folder: Path, name: str) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    members = [PurePosixPath(each) for each in archive.namelist() if not each.endswith("/")]
+    for member, stored in zip(
+        members, (i for i in archive.infolist() if not i.is_dir()), strict=True
+    ):
+        ending, inside = member.suffix.lower(), member.parent.suffix.lower() == ".gdb"
+        wanted = inside if kind == GEODATABASE else ending in kind.extensions + kind.sidecars
+        if member.name.startswith(".") or not wanted:
+            continue
+        key = str((member.parent if inside else member).with_suffix(""))
+        main = found.setdefault(key, folder / f"data{len(found)}{kind.extensions[0]}")
+        target = main.with_suffix(ending) if ending in kind.sidecars else main
+        try:
+            with archive.open(stored) as file:
+                _copy(file, main / member.name if kind == GEODATABASE else target)
+        except RuntimeError as error:  # a password, or a compression method that Python lacks
+            raise MlpmdsError(f"cannot unpack {name}: {error}; unpack it first") from error
+    return {key: main for key, main in found.items() if main.exists()}
+
+
+def _checked(path: Path, name: str, kind: Format, file: str) -> Dataset:
+    if kind != GEODATABASE:
+        with path.open("rb") as opened:
+            packed = opened.read(4).startswith((ZIP_MARK, GZIP_MARK)) and kind != KMZ
+        if packed or sniff_format(path) != kind:
+            raise MlpmdsError(f"{file}: {name} is not {kind.label}, though it is named so")
+    if kind == GEOJSON:
+        return _json_dataset(path, name, file)
+    if kind == GEOPACKAGE:
+        _refuse_virtual_tables(path, file)
+    if kind == SHAPEFILE and (
+        missing := [end for end in (".shx", ".dbf") if not path.with_suffix(end).exists()]
+    ):
+        raise MlpmdsError(
+            f"{file} is a Shapefile without its {' and '.join(missing)}; keep all its files side "
+            "by side under one name, or in one zip file"
+        )
+    return Dataset(path, name, kind, str(path))
+
+
+@contextmanager
+def mapped(path: Path) -> Iterator[Any]:
+    """A file's bytes, to be searched without holding them."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        yield data
+
+
+def _json_dataset(path: Path, name: str, file: str) -> Dataset:
+    """The address names the driver, since GDAL has others that take JSON for instructions."""
+    with mapped(path) as data:
+        starts = [found.end() for found in _CRS_MEMBER.finditer(data)]
+        if any(_may_be_link(data[start : start + 20_000]) for start in starts):
+            raise MlpmdsError(
+                f'{file} gives its CRS as a link, which is never fetched; delete its "crs" member '
+                "and give `crs`"
+            )
+        breaks = sum(1 for _ in _NEXT_RECORD.finditer(data))
+        if breaks or data[:1] == b"\x1e":
+            return Dataset(path, name, GEOJSON, f"GeoJSONSeq:{path}", breaks + 1)
+    return Dataset(path, name, GEOJSON, f"GeoJSON:{path}")
+
+
+def _may_be_link(text: bytes) -> bool:
+    try:
+        members = json.JSONDecoder(object_pairs_hook=list).raw_decode(text.decode("latin-1"))[0]
+    except (ValueError, RecursionError):
+        return True
+    kinds = (str(value).lower() for key, value in members if key.lower().startswith("type"))
+    return any(kind.startswith(("link", "url")) for kind in kinds)
+
+
+def _refuse_virtual_tables(path: Path, file: str) -> None:
+    """A virtual table, other than an index, takes its rows from some other file or address."""
+    real = path.resolve()
+    # Unless edits are pending in a log, SQLite need not make one beside the user's file.
+    mode = "mode=ro" if Path(f"{real}-wal").exists() else "immutable=1"
+    try:
+        with closing(sqlite3.connect(f"{real.as_uri()}?{mode}", uri=True)) as database:
+            tables = database.execute("SELECT name, sql FROM sqlite_master").fetchall()
+    except sqlite3.Error as error:
+        raise MlpmdsError(f"{file} is damaged or cut short: {error}") from error
+    for name, sql in tables:
+        if re.search(r"(?is)\bvirtual\b.*\busing\b", str(sql)) and not _OWN_INDEX.match(str(sql)):
+            raise MlpmdsError(
+                f"{file} has the virtual table {name}, which refers to other data and is never "
+                "followed; export the layer to a GeoPackage of its own"
+            )

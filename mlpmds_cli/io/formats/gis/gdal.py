@@ -1,0 +1,43 @@
+"""GDAL's complaints as ours."""
+
+import logging
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+from pyogrio import errors
+
+from mlpmds_cli.errors import MlpmdsError
+
+logger = logging.getLogger(__name__)
+
+_FAILURES = (
+    errors.DataSourceError,
+    errors.DataLayerError,
+    pa.ArrowException,
+    OSError,
+    UnicodeError,
+)
+_OUR_PATH = re.compile(r"[^\s'\"`]*mlpmds-\w+/data\d*")
+_HARMLESS = re.compile(r"Measured \(M\)|does not support open option|Non-conformant content")
+
+
+@contextmanager
+def complaints(file: str, failure: str) -> Iterator[None]:
+    """Log GDAL's warnings about a file, and raise its errors as one line that begins `failure`."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        try:
+            yield
+        except _FAILURES as error:
+            raise MlpmdsError(f"{failure}: {_tidy(error)}") from error
+    for warning in caught:
+        if not _HARMLESS.search(str(warning.message)):
+            logger.warning("%s: %s", file, _tidy(warning.message))
+
+
+def _tidy(message: object) -> str:
+    text = " ".join(_OUR_PATH.sub("", str(message)).split())
+    return text.partition("; It might help")[0][:200]
