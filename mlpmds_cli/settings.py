@@ -65,6 +65,8 @@ class ReadOptions:
     crs: str | None = None
     include_outliers: bool = False
     layer: str | None = None
+    delimiter: str | None = None
+    skip_rows: int = 0
 
 
 @dataclass(frozen=True)

@@ -123,8 +123,16 @@ encoding = click.option("--encoding", help="Encoding of a text file that is not 
 read = bundle(
     "read",
     ReadOptions,
-    single("--lat-column", metavar="NAME", help="Latitude column.  [default: by its name]"),
-    single("--lon-column", metavar="NAME", help="Longitude column.  [default: by its name]"),
+    single(
+        "--lat-column",
+        metavar="NAME",
+        help="Latitude column, or its number.  [default: by its name]",
+    ),
+    single(
+        "--lon-column",
+        metavar="NAME",
+        help="Longitude column, or its number.  [default: by its name]",
+    ),
     single("--alt-column", metavar="NAME", help="Metres of altitude, for --metric euclidean."),
     single("--weight-column", metavar="NAME", help="How much each row's distances matter."),
     single(
@@ -150,6 +158,14 @@ read = bundle(
         "--include-outliers", is_flag=True, help="Learn from and score rows marked as outliers."
     ),
     encoding,
+    single(
+        "--delimiter",
+        metavar="CHAR",
+        help="What parts the cells of a text file: a character, tab or space.  [default: detected]",
+    ),
+    single(
+        "--skip-rows", type=click.IntRange(0), metavar="N", help="Skip a text file's first N lines."
+    ),
     single("--layer", metavar="NAME", help="Layer or sheet, of a file that has several."),
     single("--crs", help="CRS of projected x and y columns, such as EPSG:32634."),
 )

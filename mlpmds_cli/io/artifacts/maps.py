@@ -24,9 +24,10 @@ from mlpmds_cli.io.formats.columns import is_valid, text_column, to_numpy, whole
 from mlpmds_cli.io.formats.parquet.geoparquet import geo_metadata
 from mlpmds_cli.io.formats.readers import open_reader
 from mlpmds_cli.io.formats.schemas import unify
-from mlpmds_cli.io.points.axes import is_header
+from mlpmds_cli.io.points.axes import is_header, text_layout
 from mlpmds_cli.io.points.marks import HUGE
 from mlpmds_cli.io.points.names import find_column, geographic_pairs, list_names, match_column
+from mlpmds_cli.io.points.one_cell import has_place_column
 from mlpmds_cli.io.points.source import PointBatch, PointSource, RowCounts, open_files
 from mlpmds_cli.settings import ReadOptions
 
@@ -72,7 +73,8 @@ class MapTable:
 class MapFile:
     """A file, folder or pattern that may hold a map, before its rows are read.
 
-    `columns` are the position columns that the user named, if any.
+    `columns` are the position columns that the user named, if any. The places are
+    `in_one_column` if they are WKT or pairs of angles.
     """
 
     path: PathLike
@@ -80,6 +82,7 @@ class MapFile:
     records: list[Record | None]
     schema: pa.Schema
     columns: tuple[str, ...]
+    in_one_column: bool = False
 
     @property
     def record(self) -> Record | None:
@@ -151,7 +154,9 @@ class MapFile:
         return made if self.record is None else replace(made, on_invalid="null")
 
     def has_coordinates(self, read: ReadOptions) -> bool:
-        named = read.features or read.lat_column or read.lon_column or read.crs
+        named = (
+            read.features or read.lat_column or read.lon_column or read.crs or self.in_one_column
+        )
         return bool(named or geographic_pairs(self.schema.names) or geo_metadata(self.schema))
 
     def position_columns(self) -> tuple[str, ...]:
@@ -204,10 +209,12 @@ def open_map(path: PathLike, read: ReadOptions, columns: tuple[str, ...] = ()) -
     def names_columns(cells: list[str]) -> bool:
         return is_header(read, cells) or bool(match_column((*columns, "map_x")[0], cells))
 
-    schema = open_reader(first.path, read.encoding, names_columns, layer=read.layer).schema
+    layout = text_layout(read)
+    reader = open_reader(first.path, read.encoding, names_columns, False, read.layer, layout)
+    schema, in_one_column = reader.schema, has_place_column(reader)
     for name in sorted(first.partition.keys() - set(schema.names)):
         schema = schema.append(pa.field(name, pa.string()))
-    return MapFile(path, files, records, schema, columns)
+    return MapFile(path, files, records, schema, columns, in_one_column)
 
 
 def _gather(

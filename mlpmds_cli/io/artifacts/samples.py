@@ -17,6 +17,7 @@ from mlpmds_cli.settings import ReadOptions, settings_from
 
 WEIGHT, RADIUS = "weight", "cell_radius"
 PRECOMPUTED = "precomputed"
+_OF_THE_INPUT = ("where", "encoding", "delimiter", "skip_rows")
 _PLACES = ("latitude", "longitude", "altitude")
 
 
@@ -94,6 +95,7 @@ def sample_options(path: str, read: ReadOptions) -> ReadOptions | None:
     if schema.names[-2:] != [WEIGHT, RADIUS]:
         return None
     options = ReadOptions(weight_column=WEIGHT, include_zero=True, encoding=read.encoding)
+    options = replace(options, delimiter=read.delimiter, skip_rows=read.skip_rows)
     axes, record = tuple(schema.names[:-2]), record_of(schema, path)
     features = record.details.get("features") if record else read.features
     if axes in (_PLACES[:2], _PLACES) and not features:
@@ -107,9 +109,9 @@ def column_choices(source: PointSource) -> dict[str, Any]:
     Columns that were found by their usual names are named too, since added ones may resemble them.
     """
     read, axes = source.files[0].options, source.files[0].axes
-    if axes.pair and all(file.axes == axes for file in source.files):
-        read = replace(read, lat_column=axes.columns[0], lon_column=axes.columns[1])
-    return {name: value for name, value in vars(read).items() if name not in ("where", "encoding")}
+    if any(axes.choice) and all(file.axes == axes for file in source.files):
+        read = replace(read, lat_column=axes.choice[0], lon_column=axes.choice[1])
+    return {name: value for name, value in vars(read).items() if name not in _OF_THE_INPUT}
 
 
 def learning_weights(batch: PointBatch, source: PointSource) -> np.ndarray:

@@ -29,9 +29,21 @@ from mlpmds_cli.io.formats.registry import (
 
 PIECE_ROWS = 1 << 17
 PART_ROWS = 1 << 20
+_ROWS_JUDGED = 1000
 _HEAD_BYTES = 1024
 
 HeaderTest = Callable[[list[str]], bool]
+
+
+class Layout(NamedTuple):
+    """What the user says of a text table. `positions` of coordinate columns count from 0."""
+
+    delimiter: str | None = None
+    skip_rows: int = 0
+    positions: tuple[int, ...] = ()
+
+
+DETECTED = Layout()
 
 
 class Input(NamedTuple):
@@ -43,6 +55,7 @@ class Input(NamedTuple):
     is_header: HeaderTest | None = None
     live: bool = False
     layer: str | None = None
+    layout: Layout = DETECTED
 
 
 class Piece(NamedTuple):
@@ -75,6 +88,17 @@ class Reader(ABC):
     def spans(self) -> Iterator[range]:
         """The parts that workers can read by themselves, in any unit. A stream is one part."""
         yield range(1)
+
+    @property
+    def stored_schema(self) -> pa.Schema:
+        """The file's own columns, without any that the reader derives from them."""
+        return self.schema
+
+    def first_rows(self, names: Sequence[str]) -> pa.Table:
+        """These columns of the first rows, to judge how their cells are written."""
+        pieces = (piece for span in self.spans() for piece in self.pieces(names, span))
+        first = next(pieces, None)
+        return (first.load() if first else concatenate([], self.schema)).slice(0, _ROWS_JUDGED)
 
     def lines_skipped(self, table: pa.Table) -> int:
         """How many titles, comments and empty lines were left out of a loaded piece."""
@@ -148,6 +172,7 @@ def open_reader(
     is_header: HeaderTest | None = None,
     once: bool = False,
     layer: str | None = None,
+    layout: Layout = DETECTED,
 ) -> Reader:
     """The reader for a file's content. If it is to be read only `once`, piped text is not held."""
     live = False
@@ -159,7 +184,7 @@ def open_reader(
         formats = alternatives(each.label for each in readable())
         hint = " (if it is text, give its `encoding`)" if found == UNKNOWN else ""
         raise MlpmdsError(f"{input_name(path)} is {found.label}; give a table as {formats}{hint}")
-    return load(found.reader)(Input(str(path), found, encoding, is_header, live, layer=layer))
+    return load(found.reader)(Input(str(path), found, encoding, is_header, live, layer, layout))
 
 
 def choose_layer(source: Input, names: list[str], plausible: list[str]) -> str:

@@ -2,14 +2,24 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.files.paths import input_name
 from mlpmds_cli.io.formats.numbers import holds_numbers
 from mlpmds_cli.io.formats.parquet.geoparquet import geo_metadata
-from mlpmds_cli.io.points.coordinates import Axes, ColumnAxes, FeatureAxes, GeometryAxes, not_points
+from mlpmds_cli.io.formats.readers import Layout, Reader
+from mlpmds_cli.io.points.coordinates import (
+    Axes,
+    CellAxes,
+    ColumnAxes,
+    FeatureAxes,
+    GeometryAxes,
+    not_points,
+)
 from mlpmds_cli.io.points.datum import axis_unit, source_crs, to_degrees
 from mlpmds_cli.io.points.marks import NO_MARKS, find_marks
 from mlpmds_cli.io.points.names import (
@@ -18,9 +28,11 @@ from mlpmds_cli.io.points.names import (
     geographic_pairs,
     list_names,
     match_column,
+    position_of,
     projected_pairs,
 )
 from mlpmds_cli.io.points.notation import Notation, Scaled, angles, length
+from mlpmds_cli.io.points.one_cell import PairColumn, WktReader, find_pair_column
 from mlpmds_cli.settings import ReadOptions
 
 MAP_GEOMETRY = "map_geometry"
@@ -30,12 +42,32 @@ _DEGREES_ON_WGS84 = ("EPSG:4326", "OGC:CRS84")
 
 def is_header(read: ReadOptions, cells: list[str]) -> bool:
     """Whether a row of text could name the columns that are wanted."""
+    if read.alt_column and not match_column(read.alt_column, cells):
+        return False
     if wanted := read.features or [name for name in (read.lat_column, read.lon_column) if name]:
         return all(match_column(name, cells) for name in wanted)
     return bool(geographic_pairs(cells) or projected_pairs(cells))
 
 
-def find_axes(schema: pa.Schema, read: ReadOptions, file: str) -> Axes:
+def text_layout(read: ReadOptions) -> Layout:
+    """What the options say of a text table."""
+    positions = [position_of(name) for name in (read.lat_column, read.lon_column) if name]
+    known = tuple(index for index in positions if index is not None)
+    return Layout(read.delimiter, read.skip_rows, known if len(known) == len(positions) else ())
+
+
+def axes_of(reader: Reader, read: ReadOptions) -> Axes:
+    """`find_axes`, also where only the cells show that one column holds the whole place."""
+    file = input_name(reader.source.path)
+    if isinstance(reader, WktReader):
+        read = replace(read, lat_column=None, lon_column=None)
+        return find_axes(reader.schema, read, file)
+    return find_axes(reader.schema, read, file, find_pair_column(reader, read))
+
+
+def find_axes(
+    schema: pa.Schema, read: ReadOptions, file: str, both: PairColumn | None = None
+) -> Axes:
     """The columns that the options name, or else the one plausible choice."""
     if read.features:
         if read.lat_column or read.lon_column or read.alt_column or read.crs:
@@ -44,7 +76,7 @@ def find_axes(schema: pa.Schema, read: ReadOptions, file: str) -> Axes:
         return FeatureAxes(tuple(map(Scaled, features)), NO_MARKS)
     crs = _checked_crs(read.crs)  # a bad CRS is the first thing to mend
     geometry = None if read.lat_column or read.lon_column else _find_geometry(schema, read, file)
-    pair = () if geometry else _find_pair(schema.names, read, crs, file)
+    pair = () if geometry or both else _find_pair(schema.names, read, crs, file)
     names = [field.name for field in schema if holds_numbers(field.type) or field.name in pair]
     marks = NO_MARKS if read.include_outliers else find_marks(names)
     altitude: list[Notation] = []
@@ -52,6 +84,12 @@ def find_axes(schema: pa.Schema, read: ReadOptions, file: str) -> Axes:
         altitude.append(length(find_column(read.alt_column, schema.names, file)))
     if geometry:
         return GeometryAxes(tuple(altitude), marks, *geometry)
+    if both:
+        if crs is not None and not source_crs(crs).is_geographic:
+            raise MlpmdsError(
+                f"{file}: with a projected `crs`, put x and y in two columns or in WKT"
+            )
+        return CellAxes(tuple(altitude), marks, crs, both)
     return ColumnAxes((*_notations(pair, crs, names), *altitude), marks, crs)
 
 
@@ -86,13 +124,15 @@ def _find_pair(
         )
     raise MlpmdsError(
         f"{file} has no columns named like latitude and longitude; it has {list_names(names)}; "
-        f"name them in a header line, or give {_FLAGS}"
+        f"give {_FLAGS}, as names or, with no header, as numbers from 1; if the header was "
+        "misread, give `delimiter` or `skip_rows`"
     )
 
 
 def _named_pair(names: Sequence[str], read: ReadOptions, file: str) -> tuple[str, str]:
     north, east = (
-        name and find_column(name, names, file) for name in (read.lat_column, read.lon_column)
+        name and find_column(name, names, file, by_position=True)
+        for name in (read.lat_column, read.lon_column)
     )
     if north and east:
         if north == east:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.formats.numbers import matches, parse_numbers
+from mlpmds_cli.io.points.sexagesimal import parse_angles
 
 OR_SKIP = "or give `on_invalid=null` to leave such rows off the map"
 
@@ -34,6 +35,13 @@ class TableCells:
         """(n,) numbers, NaN for an empty cell. Any other cell makes its row invalid."""
         values, faulty = self.numbers(column, degrees)
         self.reject(faulty | np.isinf(values), column, "which is not a plain number; mend it")
+        return values
+
+    def angles(self, column: str, letters: str, degrees: bool) -> Floats:
+        """`finite`, but a cell may hold minutes, seconds and one of these hemisphere letters."""
+        values, faulty = parse_angles(self.table[column], letters, self.decimal_comma, degrees)
+        rule = f"which is not a plain number or an angle like 51°27'16.2\"{letters[:1]}; mend it"
+        self.reject(faulty | np.isinf(values), column, rule)
         return values
 
     def say(self, column: str, pattern: str) -> Bools:

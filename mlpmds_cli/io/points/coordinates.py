@@ -14,6 +14,8 @@ from mlpmds_cli.io.points.cells import OR_SKIP, TableCells
 from mlpmds_cli.io.points.datum import convert, looks_swapped, source_crs
 from mlpmds_cli.io.points.marks import OutlierMarks, fill_values, filled_pair
 from mlpmds_cli.io.points.notation import Notation
+from mlpmds_cli.io.points.one_cell import PairColumn
+from mlpmds_cli.io.points.sexagesimal import parse_pairs
 
 _SWAPPED = "and with x and y swapped it is inside"
 
@@ -52,12 +54,20 @@ class Axes(ABC):
         return ()
 
     @property
+    def choice(self) -> tuple[str | None, str | None]:
+        """The `lat_column` and `lon_column` that pick these axes."""
+        return (self.pair[0], self.pair[1]) if self.pair else (None, None)
+
+    @property
     def in_degrees(self) -> tuple[str, ...]:
         return ()
 
     def read(self, cells: TableCells, unchecked: Collection[str] = ()) -> Located:
         """Each row's coordinates. The `unchecked` columns may hold fill values."""
-        parsed = {name: cells.finite(name, name in self.in_degrees) for name in self.columns}
+        parsed = {
+            name: notation.parse(cells, name in self.in_degrees)
+            for name, notation in zip(self.columns, self.notations, strict=True)
+        }
         for column in self.columns[len(self.pair) :]:  # these have no range to keep a fill out
             if column not in unchecked:
                 rule = "which is a fill value or too large to measure with; empty the cell"
@@ -117,14 +127,20 @@ class EarthAxes(Axes):
     def _reject_out_of_range(self, faulty: Bools, places: Floats, cells: TableCells) -> None:
         _reject_places(faulty, places, cells, self._range_rule(places, int(np.argmax(faulty))))
 
+    @property
+    def _swap(self) -> str:
+        return "`lat_column` and `lon_column`"
+
     def _range_rule(self, places: Floats, row: int) -> str:
         if self.crs is not None:
             return "which its CRS puts nowhere on the Earth; check `crs`"
         latitude, rule = abs(places[0, row]), "and a latitude is from -90 to 90"
+        if cause := _packed(places[:2]):
+            return cause
         if not latitude > 90:
             return "and a longitude is from -180 to 360; mend it"
         if latitude <= 360 and not (np.abs(places[1]) > 90).any():
-            return f"{rule}; if the two are swapped, say so with `lat_column` and `lon_column`"
+            return f"{rule}; if the two are swapped, say so with {self._swap}"
         return (
             f"{rule}; {'if these are metres, give their `crs`' if latitude > 1000 else 'mend it'}"
         )
@@ -152,9 +168,40 @@ class ColumnAxes(EarthAxes):
         row = int(np.argmax(faulty))
         axis, rule = 0 if abs(places[0, row]) > 90 else 1, self._range_rule(places, row)
         column, degrees = self.pair[axis], places[axis, row]
-        if self.crs is None and degrees != cells.numbers(column, degrees=True)[0][row]:
+        if self.crs is None and abs(degrees - cells.numbers(column, degrees=True)[0][row]) > 0:
             rule = f"which by the header is {degrees:g} degrees, {rule}"
         cells.reject(faulty, column, rule)
+
+
+@dataclass(frozen=True)
+class CellAxes(EarthAxes):
+    """Places in a column whose cells hold both angles. The only notation is that of an altitude."""
+
+    column: PairColumn
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.column.name, *super().names)
+
+    @property
+    def choice(self) -> tuple[str | None, str | None]:
+        return (None, self.column.name) if self.column.longitude_first else (self.column.name, None)
+
+    @property
+    def _swap(self) -> str:
+        return f"`{'lat' if self.column.longitude_first else 'lon'}_column={self.column.name}`"
+
+    def _coordinates(self, numbers: list[Floats], cells: TableCells) -> tuple[Floats, Bools]:
+        name, longitude_first, _ = self.column
+        places, faulty = parse_pairs(cells.table[name], longitude_first)
+        order = "a longitude and a latitude" if longitude_first else "a latitude and a longitude"
+        cells.reject(faulty, name, f"which is not {order}; mend it")
+        return super()._coordinates([*places, *numbers], cells)
+
+    def _reject_swapped(
+        self, swapped: Bools, places: Floats, cells: TableCells, outside: str
+    ) -> None:
+        _reject_places(swapped, places, cells, f"{outside}, {_SWAPPED}; give {self._swap}")
 
 
 @dataclass(frozen=True)
@@ -172,7 +219,7 @@ class GeometryAxes(EarthAxes):
         faulty = codes != 1
         if cells.strict and faulty.any() and codes[row := int(np.argmax(faulty))] in WKB_TYPES:
             raise not_points(cells.place(row), self.geometry, WKB_TYPES[codes[row]])
-        cells.reject(faulty, self.geometry, "which is not a point in WKB; mend it")
+        cells.reject(faulty, self.geometry, "which is not a point in WKB or WKT; mend it")
         return super()._coordinates([y, x, *numbers], cells)
 
     def _reject_swapped(
@@ -188,6 +235,24 @@ def not_points(where: str, column: str, kind: str) -> MlpmdsError:
         f"{where}: the column {column} holds {kind} geometry, and only points can be mapped; "
         "make points of it first, such as centroids"
     )
+
+
+def _packed(places: Floats) -> str | None:
+    """The cause, if these (2, n) numbers look like degrees as receivers log them."""
+    sizes = np.abs(places[:, np.isfinite(places).all(axis=0)])
+    latitude, longitude = sizes.max(axis=1, initial=0)
+    # No northing in metres is over 2.1e7.
+    if 2.1e7 < latitude <= 9e8 and longitude <= 18e8 and not (sizes % 1).any():
+        return "which looks like an integer of 1e-7 degrees (E7), or 1e-6; divide to get degrees"
+    run_together = np.median(sizes[0]) > 100 if latitude else False
+    if (
+        run_together
+        and latitude <= 9000
+        and 360 < max(latitude, longitude) <= 18000
+        and (sizes % 100 < 60).all()
+    ):
+        return "which looks like degrees and minutes run together (NMEA's ddmm.mm); convert them"
+    return None
 
 
 def _reject_places(faulty: Bools, places: Floats, cells: TableCells, rule: str) -> None:

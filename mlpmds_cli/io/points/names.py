@@ -48,8 +48,16 @@ def match_column(name: str, names: Sequence[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def find_column(name: str, names: Sequence[str], file: str) -> str:
+def position_of(name: str) -> int | None:
+    """The index that `2` or `column_2` stands for, which is 1."""
+    found = re.fullmatch(r"(?:column_)?([1-9]\d{0,5})", name)
+    return int(found[1]) - 1 if found else None
+
+
+def find_column(name: str, names: Sequence[str], file: str, by_position: bool = False) -> str:
     if (found := match_column(name, names)) is None:
+        if by_position and (index := position_of(name)) is not None and index < len(names):
+            return names[index]
         raise MlpmdsError(f"{file} has no column {name!r}; it has {list_names(names)}")
     return found
 
@@ -61,7 +69,23 @@ def list_names(names: Sequence[str]) -> str:
 
 def geographic_pairs(names: Sequence[str]) -> list[ColumnPair]:
     """The likeliest pairs of latitude and longitude."""
-    return _pairs(names, _LATITUDE, _LONGITUDE) or _pairs(names, _LATITUDE, _LONGITUDE, _COMPASS)
+    return (
+        _pairs(names, _LATITUDE, _LONGITUDE)
+        or _pairs(names, _LATITUDE, _LONGITUDE, _COMPASS | {"x", "y"})
+        or _pairs_by_ending(names)
+    )
+
+
+def _pairs_by_ending(names: Sequence[str]) -> list[ColumnPair]:
+    """Names of one word, such as XLAT and XLONG."""
+    spelled = {name.strip().lower(): name for name in names}
+    return [
+        ColumnPair(north, spelled[east], plain=False)
+        for key, north in spelled.items()
+        if key.endswith("lat") and key.isalpha()
+        for east in (key[:-3] + ending for ending in ("lon", "long", "lng"))
+        if east in spelled
+    ]
 
 
 def projected_pairs(names: Sequence[str]) -> list[ColumnPair]:

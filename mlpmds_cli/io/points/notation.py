@@ -43,10 +43,15 @@ class Compass(NamedTuple):
     positive: str
     negative: str
     either: str
+    letters: str
 
 
-NORTH = Compass("n|north(ern)?|nord|norte", "s|south(ern)?|s[uü]d|su[rl]", "n(orth)?(or)?s(outh)?")
-EAST = Compass("e|east(ern)?|este?|ost", "w|west(ern)?|ouest|oeste", "e(ast)?(or)?w(est)?|eo|ow")
+NORTH = Compass(
+    "n|north(ern)?|nord|norte", "s|south(ern)?|s[uü]d|su[rl]", "n(orth)?(or)?s(outh)?", "NS"
+)
+EAST = Compass(
+    "e|east(ern)?|este?|ost", "w|west(ern)?|ouest|oeste", "e(ast)?(or)?w(est)?|eo|ow", "EW"
+)
 
 
 class Notation(Protocol):
@@ -54,6 +59,9 @@ class Notation(Protocol):
 
     @property
     def columns(self) -> tuple[str, ...]: ...
+
+    def parse(self, cells: TableCells, degrees: bool) -> Floats:
+        """(n,) the numbers in the first column. `degrees` cannot have thousands."""
 
     def read(self, values: Floats, cells: TableCells) -> Floats:
         """(n,) coordinates, from the numbers in the first column and the other cells."""
@@ -69,6 +77,9 @@ class Scaled:
     @property
     def columns(self) -> tuple[str, ...]:
         return (self.column,)
+
+    def parse(self, cells: TableCells, degrees: bool) -> Floats:
+        return cells.finite(self.column, degrees)
 
     def read(self, values: Floats, cells: TableCells) -> Floats:
         return values if self.scale == 1 else values * self.scale
@@ -100,6 +111,13 @@ class Angle:
     @property
     def columns(self) -> tuple[str, ...]:
         return (self.column, *self.parts, *(self.hemisphere or ())[:1], *self.unexplained[:1])
+
+    def parse(self, cells: TableCells, degrees: bool) -> Floats:
+        """A cell's own minutes and letter count only where the header says nothing against them."""
+        if self.scale != 1:
+            return cells.finite(self.column, degrees)
+        signed = self.backward or (self.hemisphere and self.hemisphere.certain)
+        return cells.angles(self.column, "" if signed else self.compass.letters, degrees)
 
     def read(self, values: Floats, cells: TableCells) -> Floats:
         if self.unexplained and not (values % 1 > 0).any():

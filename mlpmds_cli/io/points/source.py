@@ -18,7 +18,7 @@ from mlpmds_cli.io.formats.columns import concatenate, conform, is_text, text_co
 from mlpmds_cli.io.formats.numbers import holds_numbers
 from mlpmds_cli.io.formats.readers import Piece, Reader, open_reader
 from mlpmds_cli.io.formats.schemas import unify
-from mlpmds_cli.io.points.axes import find_axes, is_header
+from mlpmds_cli.io.points.axes import axes_of, is_header, text_layout
 from mlpmds_cli.io.points.batches import (
     PointBatch,
     RowCounts,
@@ -27,9 +27,11 @@ from mlpmds_cli.io.points.batches import (
     read_weights,
 )
 from mlpmds_cli.io.points.cells import TableCells
-from mlpmds_cli.io.points.coordinates import Axes
+from mlpmds_cli.io.points.coordinates import Axes, CellAxes
 from mlpmds_cli.io.points.filters import Condition, parse_condition
 from mlpmds_cli.io.points.names import find_column
+from mlpmds_cli.io.points.one_cell import with_wkt
+from mlpmds_cli.io.points.sexagesimal import has_written_angles
 from mlpmds_cli.settings import ReadOptions
 from mlpmds_cli.threads import ordered_map
 
@@ -60,12 +62,19 @@ class PointFile:
 
     def schema(self, keep_text: bool = False) -> pa.Schema:
         """Its columns. Coordinates from a text file are numbers, unless their text is kept."""
-        schema = _with_partition(self.reader.schema, self.partition)
+        schema = _with_partition(self.reader.stored_schema, self.partition)
         if self.reader.source.format.text and not keep_text:
             for index in map(schema.get_field_index, self.axes.columns):
                 if is_text(schema.field(index).type):
                     schema = schema.set(index, schema.field(index).with_type(pa.float64()))
         return schema
+
+    def has_written_angles(self) -> bool:
+        """Whether this is text whose coordinates would lose their spelling as numbers."""
+        if not (self.reader.source.format.text and self.axes.pair):
+            return False
+        rows = self.reader.first_rows(self.axes.pair)
+        return any(has_written_angles(rows[name]) for name in self.axes.pair)
 
     def anywhere(self) -> "PointFile":
         """The same file, by a name that does not depend on the working folder."""
@@ -238,7 +247,19 @@ def open_files(
 ) -> PointSource:
     """`open_points` for listed files. A source that is read only `once` does not hold a pipe."""
     opened = tuple(_open_file(file, read, extra, once) for file in files)
-    return PointSource(opened, _common_schema(opened, keep_text=False))
+    _warn_of_order(opened)
+    keep_text = any(file.has_written_angles() for file in opened)
+    return PointSource(opened, _common_schema(opened, keep_text))
+
+
+def _warn_of_order(files: Sequence[PointFile]) -> None:
+    axes = (file.axes for file in files if isinstance(file.axes, CellAxes))
+    for name in {each.column.name for each in axes if each.column.assumed}:
+        logger.warning(
+            "%s is read as latitude, longitude; for the other order, give `lon_column=%s`",
+            name,
+            name,
+        )
 
 
 def _common_schema(files: Sequence[PointFile], keep_text: bool) -> pa.Schema:
@@ -247,7 +268,10 @@ def _common_schema(files: Sequence[PointFile], keep_text: bool) -> pa.Schema:
 
 def open_table(path: PathLike, read: ReadOptions, once: bool = False) -> Reader:
     """The reader of the table in a file that the options mean."""
-    return open_reader(path, read.encoding, functools.partial(is_header, read), once, read.layer)
+    test = functools.partial(is_header, read)
+    return with_wkt(
+        open_reader(path, read.encoding, test, once, read.layer, text_layout(read)), read
+    )
 
 
 def _open_file(file: InputFile, read: ReadOptions, extra: Sequence[str], once: bool) -> PointFile:
@@ -258,7 +282,7 @@ def _open_file(file: InputFile, read: ReadOptions, extra: Sequence[str], once: b
         key: text for key, text in file.partition.items() if key not in reader.schema.names
     }
     schema = _with_partition(reader.schema, partition)
-    axes = find_axes(reader.schema, read, name)
+    axes = axes_of(reader, read)
     logger.debug("%s: coordinates are in %s", name, ", ".join(axes.names))
     weight = find_column(read.weight_column, schema.names, name) if read.weight_column else None
     columns = {wanted: find_column(wanted, schema.names, name) for wanted in extra}

@@ -5,7 +5,7 @@ import itertools
 import json
 import zipfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -66,8 +66,21 @@ def _unpacked(path: str, live: bool) -> Iterator[bytes]:
             yield chunk
 
 
+def _darwin_core(archive: zipfile.ZipFile) -> str | None:
+    """The name of the core table, if the archive describes one."""
+    from xml.etree import ElementTree
+
+    for name in archive.namelist():
+        if PurePosixPath(name).name == "meta.xml":
+            with suppress(ElementTree.ParseError, RuntimeError), archive.open(name) as file:
+                description = ElementTree.fromstring(file.read(_CHUNK_BYTES))
+                location = description.findtext("{*}core/{*}files/{*}location", "")
+                return PurePosixPath(location.strip()).name
+    return None
+
+
 def _open_member(archive: zipfile.ZipFile, path: str) -> Any:
-    """The one table in a zip file, beside any notes; or the stops of a GTFS feed."""
+    """The one table in a zip file, beside any notes; a GTFS feed's stops; a Darwin Core core."""
     names = [
         name
         for name in archive.namelist()
@@ -76,7 +89,8 @@ def _open_member(archive: zipfile.ZipFile, path: str) -> Any:
     ]
     if "[Content_Types].xml" in names or "mimetype" in names:
         raise MlpmdsError(f"{input_name(path)} is a spreadsheet or a document; save it as CSV")
-    tables = [name for name in names if PurePosixPath(name).name == "stops.txt"] or names
+    main = _darwin_core(archive) or "stops.txt"
+    tables = [name for name in names if PurePosixPath(name).name == main] or names
     if len(tables) != 1:
         raise MlpmdsError(
             f"{input_name(path)} holds {len(tables)} files ({', '.join(tables[:6])}); "

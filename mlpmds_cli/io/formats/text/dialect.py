@@ -5,11 +5,13 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, islice, takewhile
 from typing import Literal, NamedTuple
 
-from mlpmds_cli.io.formats.readers import HeaderTest
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.formats.numbers import NO_VALUE
+from mlpmds_cli.io.formats.readers import DETECTED, HeaderTest, Layout
 
 MAX_LINE_BYTES = 4 << 20
 MAX_COLUMNS = 50_000
@@ -25,6 +27,15 @@ _DECIMAL_COMMA = re.compile(r"[+-]?[\d.]*,\d+([eE][+-]?\d+)?")
 _THOUSANDS_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _NUMBER = re.compile(r"\s*[-+\N{MINUS SIGN}]?[.,]?\d[\d.,]*([eE][-+]?\d+)?\s*")
 _THOUSANDS = re.compile(r"\s*\D?[1-9]\d{3}")
+_COORDINATE = re.compile(r"(?i)[\s(\[]*([NSEW]?\s*[-+\N{MINUS SIGN}]?[.,]?\d|[A-Z ]+\(\W*\d|SRID=)")
+# An HXL hashtag, or a unit that is assumed anyway. To skip any other would lose its meaning.
+_TAG = re.compile(
+    r"(?i)#[a-z].*|\W*((dec(imal)?)?[ _.]*(deg(rees?)?|°|dd)[ _]*(n|north|e|east)?"
+    r"|m|met(er|re)s?|wgs ?84|float|double|number)[)\]. ]*"
+)
+_QUOTED_OR_SPACES = re.compile(rb'((?<![^ \t\r\n])"(?:[^"]|"")*+")|[ \t]+')
+_SPACES_AT_ENDS = re.compile(rb"(?m)^ ?# .*|^ | (?=\r?$)")
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 _ROWS_JUDGED = 200
 
 
@@ -32,8 +43,9 @@ _ROWS_JUDGED = 200
 class Dialect:
     """A text table's separator, quoting and column names. Its rows begin after `skipped` lines.
 
-    The first `titles` of those are above the header. With `stray_quotes`, some quotes may be text.
-    With `sparing_quotes`, so are those round a cell that needs none.
+    The first `titles` of those are above the header, and the last `tags` below it. With
+    `stray_quotes`, some quotes may be text. With `sparing_quotes`, so are those round a cell that
+    needs none. A space as the separator stands for any run of spaces and tabs.
     """
 
     separator: str
@@ -45,6 +57,7 @@ class Dialect:
     titles: int = 0
     stray_quotes: bool = False
     sparing_quotes: bool = False
+    tags: int = 0
 
 
 class Row(NamedTuple):
@@ -67,6 +80,15 @@ def split_rows(text: str, separator: str, quoted: bool, strict: bool = False) ->
         if strict and reader.line_num > line + 1:
             next(csv.reader(lines[line : reader.line_num], delimiter=separator, strict=True))
         yield Row(line + 1, line := reader.line_num, cells)
+
+
+def single_spaced(lines: bytes) -> bytes:
+    """Lines of aligned cells with one space between each two, and with comments emptied."""
+    if b'"' in lines:
+        lines = _QUOTED_OR_SPACES.sub(lambda found: found[1] or b" ", lines)
+    else:
+        lines = re.sub(rb"  +", b" ", lines.replace(b"\t", b" "))
+    return _SPACES_AT_ENDS.sub(b"", lines)
 
 
 def is_blank(cells: list[str]) -> bool:
@@ -112,29 +134,83 @@ def data_above(head: str, dialect: Dialect, is_header: HeaderTest) -> Row | None
 
 
 def detect_dialect(
-    head: str, header: bool = True, is_header: HeaderTest | None = None
+    head: str, header: bool = True, is_header: HeaderTest | None = None, layout: Layout = DETECTED
 ) -> Dialect | None:
     """The dialect of a table that starts with these whole lines; None if they hold no row.
 
     The header is the first row that passes `is_header`, or else the first that fills the table.
     """
-    syntaxes = [("\t", _tabs_are_quoted(head)), (";", True), (",", True), ("|", True)]
+    separators = [_separator(layout.delimiter)] if layout.delimiter else list("\t;,|")
+    syntaxes = [(each, each != "\t" or _tabs_are_quoted(head)) for each in separators]
     readings = {syntax: _filled_rows(head, *syntax) for syntax in syntaxes}
     syntaxes.sort(key=lambda syntax: _regularity(readings[syntax]), reverse=True)
+    if is_header and not layout.delimiter:
+        spaced = _filled_rows(head, " ", True)
+        if _is_spaced(spaced, readings[syntaxes[0]], is_header):
+            readings[" ", True] = spaced
+            syntaxes.append((" ", True))
     for syntax in syntaxes:
         rows = readings[syntax]
+        if first := _header_by_position(rows, layout.positions):
+            return _dialect(head, syntax, rows, first)
         if header and (dialect := _geonames_dialect(head, rows, syntax[0])):
             return dialect
         if is_header and (named := _named_header(rows, is_header)):
-            return _dialect(head, syntax, rows, named)
+            return _below_tags(_dialect(head, syntax, rows, named), rows, is_header)
     if not (rows := readings[syntaxes[0]]):
         return None
     first = _first_of_table(rows, header)
     if header:
         return _dialect(head, syntaxes[0], rows, first)
-    return _dialect(
-        head, syntaxes[0], rows, Row(first.line, first.line - 1, [""] * len(first.cells))
-    )
+    return _dialect(head, syntaxes[0], rows, _no_header(first))
+
+
+def _separator(delimiter: str) -> str:
+    separator = _DELIMITERS.get(delimiter.lower(), delimiter)
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
+        raise MlpmdsError(f"`delimiter` is {delimiter!r}; give one ASCII character, tab or space")
+    return separator
+
+
+def _no_header(first: Row) -> Row:
+    """A header of no lines and no names, above this row."""
+    return Row(first.line, first.line - 1, [""] * len(first.cells))
+
+
+def _is_spaced(spaced: list[Row], parted: list[Row], is_header: HeaderTest) -> bool:
+    """Whether spaces part cells, and not just words. `parted` are the best other reading's rows."""
+    if header := _named_header(spaced, is_header):
+        below = [row for row in spaced if row.line > header.line]
+        return not below or _common_width(below) == len(header.cells) or _common_width(parted) == 1
+    return _common_width(parted) == 1
+
+
+def _header_by_position(rows: list[Row], positions: tuple[int, ...]) -> Row | None:
+    """The first row with words at these positions, or no header if a coordinate comes first."""
+    width = _common_width(rows)
+    if not positions or max(positions) >= width:
+        return None
+    table = [row for row in rows if len(row.cells) >= width and not is_comment(row.cells)]
+    for row in table:
+        cells = [row.cells[at].strip() for at in positions]
+        # pandas names columns 0, 1, 2.
+        counting = "".join(row.cells) == "".join(map(str, range(sum(map(bool, row.cells)))))
+        if not counting and any(map(_COORDINATE.match, cells)):
+            return _no_header(table[0])
+        if not all(re.fullmatch(NO_VALUE, cell, re.IGNORECASE) for cell in cells):
+            return row
+    return None
+
+
+def _below_tags(dialect: Dialect, rows: list[Row], is_header: HeaderTest) -> Dialect:
+    """Skip each row under the header that has tags or units in all the columns that are wanted."""
+    for row in (row for row in rows if row.line > dialect.skipped):
+        tagged = (_TAG.fullmatch(cell.strip()) for cell in row.cells)
+        if not is_header(list(compress(dialect.names, tagged))):
+            break
+        tags = dialect.tags + row.last_line - dialect.skipped
+        dialect = replace(dialect, skipped=row.last_line, tags=tags)
+    return dialect
 
 
 def _dialect(head: str, syntax: tuple[str, bool], rows: list[Row], header: Row) -> Dialect:
@@ -143,9 +219,22 @@ def _dialect(head: str, syntax: tuple[str, bool], rows: list[Row], header: Row) 
     top = islice(io.StringIO(head, newline=""), titles, None)
     separator, sparing = syntax[0], not syntax[1]
     strays = separator == "\t" and (sparing or '"' not in next(top))
-    commas = separator != "," and _has_decimal_commas([row for row in rows if row.line > skipped])
-    names = _column_names(header.cells)
+    below = [row for row in rows if row.line > skipped]
+    commas = separator != "," and _has_decimal_commas(below)
+    names = _column_names(_fitted(header.cells, below))
     return Dialect(separator, True, names, skipped, commas, False, titles, strays, sparing)
+
+
+def _fitted(header: list[str], rows: list[Row]) -> list[str]:
+    """The header at the width of the rows, if only separators at the end make them differ."""
+    width = _common_width(rows)
+    if (
+        width > 1
+        and all(is_blank(row.cells[len(header) :]) for row in rows)
+        and is_blank(header[width:])
+    ):
+        return [*header, *[""] * width][:width]
+    return header
 
 
 def _geonames_dialect(head: str, rows: list[Row], separator: str) -> Dialect | None:
@@ -165,6 +254,8 @@ def _geonames_dialect(head: str, rows: list[Row], separator: str) -> Dialect | N
 
 
 def _filled_rows(head: str, separator: str, quoted: bool) -> list[Row]:
+    if separator == " ":  # np.savetxt writes its header as a comment
+        head = single_spaced(re.sub(r"(?m)^#\s(?=\S)", "#", head).encode()).decode()
     rows = (row for row in split_rows(head, separator, quoted) if not is_blank(row.cells))
     return list(islice(rows, _ROWS_JUDGED))
 

@@ -32,6 +32,7 @@ from mlpmds_cli.io.formats.text.dialect import (
     is_blank,
     is_comment,
     numeric_cells,
+    single_spaced,
     split_rows,
 )
 from mlpmds_cli.units import format_count
@@ -40,14 +41,19 @@ _FEWEST_LINES_JUDGED = 8
 _GEONAMES_INTEGERS = ("geonameid", "population", "elevation", "dem")
 _GEONAMES_NO_HEIGHT = -9999
 _SKIPPED = b"lines_skipped"
+_MEND_ROW = "mend or remove it, or if the header was misread, give `delimiter` or `skip_rows`"
 
 
 @dataclass(frozen=True)
 class TextReader(Reader):
-    """`arriving` is the text of a live pipe. Rows are parsed in blocks of about `block_bytes`."""
+    """`arriving` is the text of a live pipe, and `arrived` its first lines.
+
+    Rows are parsed in blocks of about `block_bytes`.
+    """
 
     dialect: Dialect
     arriving: Iterator[bytes] | None = None
+    arrived: bytes = b""
     block_bytes: int = 8 << 20
 
     @property
@@ -58,6 +64,10 @@ class TextReader(Reader):
         for block in self.blocks():
             yield Piece(partial(self.parse, block, names), partial(self.place, block))
 
+    def first_rows(self, names: Sequence[str]) -> pa.Table:
+        top = replace(self, block_bytes=1, arriving=self.arriving and iter([self.arrived]))
+        return Reader.first_rows(top, names)
+
     def lines_skipped(self, table: pa.Table) -> int:
         return int((table.schema.metadata or {}).get(_SKIPPED, 0))
 
@@ -66,7 +76,10 @@ class TextReader(Reader):
 
     def blocks(self) -> Iterator[Block]:
         chunks = self.arriving or read_chunks(self.source.path, self.source.encoding)
-        return cut_blocks(chunks, self.dialect, self.block_bytes, self.name)
+        blocks = cut_blocks(chunks, self.dialect, self.block_bytes, self.name)
+        if self.dialect.separator == " ":
+            return (block._replace(data=single_spaced(block.data)) for block in blocks)
+        return blocks
 
     def parse(self, block: Block, names: Sequence[str]) -> pa.Table:
         """These columns of a block, without its empty rows and comments: see `lines_skipped`."""
@@ -78,8 +91,10 @@ class TextReader(Reader):
             known = np.isfinite(heights) & (heights != _GEONAMES_NO_HEIGHT)
             column = to_arrow(np.where(known, heights, 0).astype(np.int64), known)
             table = table.set_column(table.column_names.index("dem"), "dem", column)
-        titles = self.dialect.titles if block.line == self.dialect.skipped + 1 else 0
-        skipped = titles + max(block.lines - continued - len(table), 0)
+        above = self.dialect.titles + self.dialect.tags
+        skipped = above * (block.line == self.dialect.skipped + 1) + max(
+            block.lines - continued - len(table), 0
+        )
         return table.replace_schema_metadata({_SKIPPED: str(skipped)})
 
     def place(self, block: Block, index: int) -> str:
@@ -160,7 +175,7 @@ class TextReader(Reader):
         for row in self.rows(block, strict):
             if len(row.cells) != width and not _is_filler(row.cells):
                 start = self.dialect.separator.join(row.cells)[:60]
-                cause = "close its quote" if row.last_line > row.line else "mend or remove it"
+                cause = "close its quote" if row.last_line > row.line else _MEND_ROW
                 raise MlpmdsError(
                     f"{self.name}, line {row.line:,}: the row {start!r} has "
                     f"{format_count(len(row.cells), 'cell')} and the table {width}; {cause}"
@@ -209,6 +224,14 @@ def _decode(data: bytes, name: str, first_line: int) -> str:
         raise wrong_encoding(f"{name}, line {line:,},") from error
 
 
+def _without_first(text: bytes, count: int) -> bytes:
+    """The text with its first lines emptied, so that the others keep their numbers."""
+    if not count:
+        return text
+    lines = text.splitlines(keepends=True)
+    return b"\r\n" * min(count, len(lines)) + b"".join(lines[count:])
+
+
 def open_text(source: Input, header: bool = True) -> TextReader:
     """Find the dialect, reading a live pipe only as far as its header.
 
@@ -221,10 +244,11 @@ def open_text(source: Input, header: bool = True) -> TextReader:
         end = len(head) if chunk is None else max(head.rfind(b"\n"), head.rfind(b"\r")) + 1
         if len(head) - end > MAX_LINE_BYTES:
             raise too_long(name, head.count(b"\n") + 1)
-        text = _decode(head[:end].removeprefix(codecs.BOM_UTF8), name, 1)
+        lines = head[:end].removeprefix(codecs.BOM_UTF8)
+        text = _decode(_without_first(lines, source.layout.skip_rows), name, 1)
         if text.count("\0") > len(text) // 8:
             raise wrong_encoding(name)
-        dialect = detect_dialect(text, header, is_header)
+        dialect = detect_dialect(text, header, is_header, source.layout)
         if dialect and len(dialect.names) > MAX_COLUMNS:
             raise MlpmdsError(
                 f"{name} has {len(dialect.names):,} columns; the limit is {MAX_COLUMNS:,}"
@@ -235,16 +259,18 @@ def open_text(source: Input, header: bool = True) -> TextReader:
         if (dialect and enough_lines) or len(head) > MAX_LINE_BYTES:
             break
     if dialect is None:
+        if count := source.layout.skip_rows:
+            raise MlpmdsError(
+                f"`skip_rows={count}` leaves no row of {name}, or skips {MAX_LINE_BYTES >> 20} MB"
+            )
         raise MlpmdsError(f"{name} is empty")
     if is_header and (row := data_above(text, dialect, is_header)):
         raise MlpmdsError(
             f"{name}, line {row.line:,}: the row {dialect.separator.join(row.cells)[:60]!r} is "
             f"above the header, which is line {dialect.titles + 1:,}; move the header to the top "
-            "(was the file sorted?), or start the line with '# ' if it is a title"
+            "(was the file sorted?), or give `skip_rows={dialect.titles}` if it is a title"
         )
     integers = _GEONAMES_INTEGERS if dialect.geonames else ()
     kinds = {column: pa.int64() if column in integers else pa.string() for column in dialect.names}
-    arriving = itertools.chain([head], chunks) if source.live else None
-    return TextReader(
-        source, pa.schema(kinds), dialect, arriving, decimal_comma=dialect.decimal_comma
-    )
+    live = (itertools.chain([head], chunks), head[:end]) if source.live else (None, b"")
+    return TextReader(source, pa.schema(kinds), dialect, *live, decimal_comma=dialect.decimal_comma)
