@@ -49,9 +49,15 @@ CHOICES: dict[str, Collection[Any]] = {
 }
 
 
+PlaceColumns = tuple[str | None, str | None]
+
+
 @dataclass(frozen=True)
 class ReadOptions:
-    """Which rows and columns of a point table to use."""
+    """Which rows and columns of a point table to use.
+
+    For rows with several places, `ends` has the `lat_column` and `lon_column` of each.
+    """
 
     lat_column: str | None = None
     lon_column: str | None = None
@@ -67,6 +73,7 @@ class ReadOptions:
     layer: str | None = None
     delimiter: str | None = None
     skip_rows: int = 0
+    ends: tuple[PlaceColumns, ...] = ()
 
 
 @dataclass(frozen=True)

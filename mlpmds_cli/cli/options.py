@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterable
+from itertools import zip_longest
 from typing import Any
 
 import click
@@ -93,6 +94,26 @@ def destination(what: str, *more: Decorator, **settings: Any) -> Decorator:
     return bundle("destination", Destination, path, table_format, *more)
 
 
+def place_columns(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `--lat-column` and `--lon-column`. Repeated, they become the `ends` of `ReadOptions`."""
+    text = "{} column, or its number; repeat for each place in a row.  [default: by its name]"
+
+    @click.option("--lat-column", multiple=True, metavar="NAME", help=text.format("Latitude"))
+    @click.option("--lon-column", multiple=True, metavar="NAME", help=text.format("Longitude"))
+    @functools.wraps(command)
+    def wrapper(lat_column: Iterable[str], lon_column: Iterable[str], **others: object) -> object:
+        norths, easts = (list(filter(None, names)) for names in (lat_column, lon_column))
+        if norths and easts and len(norths) != len(easts):
+            raise click.UsageError("give --lat-column and --lon-column once for each place")
+        ends = tuple(dict.fromkeys(zip_longest(norths, easts)))
+        if len(ends) > 1:
+            return command(**others, ends=ends)
+        north, east = ends[0] if ends else (None, None)
+        return command(**others, lat_column=north, lon_column=east)
+
+    return wrapper
+
+
 points = click.argument("points", nargs=-1, required=True, type=click.Path(readable=False))
 seed = option("--seed", click.IntRange(0, 2**32 - 1), DEFAULT_SEED, "Seed of every random choice.")
 inherited_seed = click.option(
@@ -123,16 +144,7 @@ encoding = click.option("--encoding", help="Encoding of a text file that is not 
 read = bundle(
     "read",
     ReadOptions,
-    single(
-        "--lat-column",
-        metavar="NAME",
-        help="Latitude column, or its number.  [default: by its name]",
-    ),
-    single(
-        "--lon-column",
-        metavar="NAME",
-        help="Longitude column, or its number.  [default: by its name]",
-    ),
+    place_columns,
     single("--alt-column", metavar="NAME", help="Metres of altitude, for --metric euclidean."),
     single("--weight-column", metavar="NAME", help="How much each row's distances matter."),
     single(

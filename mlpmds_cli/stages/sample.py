@@ -10,6 +10,7 @@ from mlpmds_cli.io.artifacts.samples import Origin, nothing_to_learn, sample_tab
 from mlpmds_cli.io.files.paths import PathLike
 from mlpmds_cli.io.files.streams import check_outputs
 from mlpmds_cli.io.formats.writers import output_format, write_table
+from mlpmds_cli.io.points.batches import join_batches
 from mlpmds_cli.io.points.source import PointBatch, PointSource, RowCounts, open_points
 from mlpmds_cli.model.spaces import space_of
 from mlpmds_cli.pipeline import Pipeline, Reduce
@@ -64,6 +65,8 @@ class SourceScan:
 
 
 def _usable(reduce: Reduce, batch: PointBatch) -> tuple[RowCounts, Any]:
+    if batch.other_ends:
+        batch = join_batches(batch.ends, None)
     if not batch.usable.any():
         return batch.counts, None
     rows = slice(None) if batch.usable.all() else batch.usable

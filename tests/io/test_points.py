@@ -64,6 +64,7 @@ def test_usual_names_in_any_order(read, names):
             "start_lat start_lon end_lat end_lon",
             "start_lat/start_lon, end_lat/end_lon.*`lat_column`",
         ),
+        ("min_lat min_lon max_lat max_lon", "more than one pair.*repeat them"),
         ("lat lon latitude longitude", "more than one pair"),
         ("x y", "y/x and no CRS; give `crs`"),
         ("north east", "it has north, east.*`lat_column`"),
@@ -384,7 +385,7 @@ def test_outliers_do_not_shape_the_map(summary, tmp_path):
     assert np.isfinite(maps[1][-1])
 
 
-@pytest.mark.parametrize("flag", ["--lat-column", "--weight-column", "--features", "--crs"])
+@pytest.mark.parametrize("flag", ["--alt-column", "--weight-column", "--features", "--crs"])
 def test_a_column_option_is_given_once(flag):
     done = CliRunner().invoke(cli, ["run", "in.csv", "-o", "out.csv", flag, "a", flag, "b"])
     assert done.exit_code == 2

@@ -1,7 +1,7 @@
 """Read a map: one of ours, an embedding, or any table with positions beside coordinates."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +15,10 @@ from mlpmds_cli.io.artifacts.provenance import (
     check_one_map,
     check_one_pair,
     recorded_axes,
+    recorded_options,
 )
 from mlpmds_cli.io.artifacts.records import Record, read_record, require_kind
-from mlpmds_cli.io.artifacts.samples import RADIUS, WEIGHT
+from mlpmds_cli.io.artifacts.samples import RADIUS, WEIGHT, map_columns
 from mlpmds_cli.io.files.listing import InputFile, list_inputs
 from mlpmds_cli.io.files.streams import PathLike, input_name
 from mlpmds_cli.io.formats.columns import is_valid, text_column, to_numpy, whole
@@ -25,11 +26,12 @@ from mlpmds_cli.io.formats.parquet.geoparquet import geo_metadata
 from mlpmds_cli.io.formats.readers import open_reader
 from mlpmds_cli.io.formats.schemas import unify
 from mlpmds_cli.io.points.axes import is_header, text_layout
+from mlpmds_cli.io.points.ends import at_end, prefixes, trip_columns
 from mlpmds_cli.io.points.marks import HUGE
 from mlpmds_cli.io.points.names import find_column, geographic_pairs, list_names, match_column
 from mlpmds_cli.io.points.one_cell import has_place_column
 from mlpmds_cli.io.points.source import PointBatch, PointSource, RowCounts, open_files
-from mlpmds_cli.settings import ReadOptions
+from mlpmds_cli.settings import PlaceColumns, ReadOptions
 
 if TYPE_CHECKING:
     from mlpmds_cli.model.model import Model
@@ -53,6 +55,12 @@ class MapTable:
     carried: pa.Table
     counts: RowCounts
     axes: tuple[str, ...]
+    ends: int = 1
+
+    @property
+    def row_numbers(self) -> np.ndarray:
+        """From 1. Rows with several places, or `ends`, are here once for each."""
+        return np.tile(np.arange(1, len(self.usable) // self.ends + 1, dtype=np.uint32), self.ends)
 
     @property
     def placed(self) -> Bools:
@@ -179,6 +187,7 @@ class MapFile:
         columns = () if self.kind == "sample" and not self.columns else self.position_columns()
         known = self.has_coordinates(read)
         source = self._open(read if known else replace(read, features=columns), columns, carry)
+        source.check_one_place()
         table = _gather(source, columns, carry, jobs)
         return table if known else replace(table, coordinates=None)
 
@@ -198,6 +207,78 @@ class MapFile:
         return PointSource(tuple(source.files[0] for source in sources), schema)
 
 
+@dataclass(frozen=True)
+class EndsMapFile(MapFile):
+    """A map of rows with several places. `ends` has the columns of each by its whole prefix."""
+
+    ends: dict[str, PlaceColumns] = field(default_factory=dict)
+
+    def added_column(self, name: str) -> str | None:
+        return self.column(next(iter(self.ends)) + name)
+
+    def options(self, read: ReadOptions) -> ReadOptions:
+        made = as_recorded(at_end(read, (None, None)), self.record)
+        return made if self.record is None else replace(made, on_invalid="null")
+
+    def has_coordinates(self, read: ReadOptions) -> bool:
+        return True
+
+    def read(
+        self, read: ReadOptions, carry: Sequence[str] = (), jobs: int | None = None
+    ) -> MapTable:
+        """All the rows for the first end, then all for the next."""
+        tables = []
+        for prefix, place in self.ends.items():
+            end = replace(self, ends={prefix: place})
+            flags = self.added_column("in_domain"), end.added_column("in_domain")
+            own = [flags[1] or name if name == flags[0] else name for name in carry]
+            file = MapFile(
+                self.path, self.files, [None] * len(self.files), self.schema, end.position_columns()
+            )
+            table = file.read(at_end(read, place), own, jobs)
+            tables.append(replace(table, carried=table.carried.rename_columns(list(carry))))
+        return _end_to_end(tables)
+
+
+def _end_to_end(tables: list[MapTable]) -> MapTable:
+    def joined(name: str) -> Any:
+        arrays = [getattr(table, name) for table in tables]
+        return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
+
+    return MapTable(
+        joined("positions"),
+        joined("coordinates"),
+        joined("weights"),
+        joined("usable"),
+        _joined([table.carried for table in tables]),
+        sum((table.counts for table in tables), RowCounts()),
+        tuple(name for table in tables for name in table.axes),
+        len(tables),
+    )
+
+
+def _mapped_ends(file: MapFile, read: ReadOptions) -> dict[str, PlaceColumns]:
+    """The ends that have positions of their own, or those of them that the user names."""
+    places = recorded_options(file.record).get("ends") or read.ends
+    if not (places or file.record or file.column("map_x")):
+        places = trip_columns(geographic_pairs(file.schema.names))
+    before = file.detail("prefix") or ""
+    ends = {
+        before + prefix: tuple(place)
+        for prefix, place in zip(prefixes(places), places, strict=True)
+    }
+    given = read.ends or [(read.lat_column, read.lon_column)]
+    named = {file.column(name) for place in given for name in place if name}
+    positions = [file.column(name) for name in file.columns]
+    return {
+        prefix: (north, east)
+        for prefix, (north, east) in ends.items()
+        if file.column(f"{prefix}map_x") and not read.features
+        if not named or named & {file.column(name) for name in (north, east) if name}
+        if positions == [file.column(name) for name in map_columns(len(positions), prefix)]
+    }
+
+
 def open_map(path: PathLike, read: ReadOptions, columns: tuple[str, ...] = ()) -> MapFile:
     """Look at an artifact's record and columns. The files of a folder must be of one map."""
     files = list_inputs(path)
@@ -214,7 +295,9 @@ def open_map(path: PathLike, read: ReadOptions, columns: tuple[str, ...] = ()) -
     schema, in_one_column = reader.schema, has_place_column(reader)
     for name in sorted(first.partition.keys() - set(schema.names)):
         schema = schema.append(pa.field(name, pa.string()))
-    return MapFile(path, files, records, schema, columns, in_one_column)
+    file = MapFile(path, files, records, schema, columns, in_one_column)
+    ends = _mapped_ends(file, read)
+    return EndsMapFile(path, files, records, schema, (), ends=ends) if ends else file
 
 
 def _gather(

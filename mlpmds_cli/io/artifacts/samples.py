@@ -109,7 +109,9 @@ def column_choices(source: PointSource) -> dict[str, Any]:
     Columns that were found by their usual names are named too, since added ones may resemble them.
     """
     read, axes = source.files[0].options, source.files[0].axes
-    if any(axes.choice) and all(file.axes == axes for file in source.files):
+    if len(ends := source.files[0].ends) > 1:
+        read = replace(read, ends=tuple(end.axes.choice for end in ends))
+    elif any(axes.choice) and all(file.axes == axes for file in source.files):
         read = replace(read, lat_column=axes.choice[0], lon_column=axes.choice[1])
     return {name: value for name, value in vars(read).items() if name not in _OF_THE_INPUT}
 

@@ -40,18 +40,32 @@ _FLAGS = "`lat_column` and `lon_column`"
 _DEGREES_ON_WGS84 = ("EPSG:4326", "OGC:CRS84")
 
 
+class SeveralPairsError(MlpmdsError):
+    """A table has these equally likely `pairs` of coordinates."""
+
+    def __init__(self, message: str, pairs: Sequence[ColumnPair] = ()) -> None:
+        super().__init__(message)
+        self.pairs = pairs
+
+
+def _named_columns(read: ReadOptions) -> list[str]:
+    return [
+        name for end in read.ends or [(read.lat_column, read.lon_column)] for name in end if name
+    ]
+
+
 def is_header(read: ReadOptions, cells: list[str]) -> bool:
     """Whether a row of text could name the columns that are wanted."""
     if read.alt_column and not match_column(read.alt_column, cells):
         return False
-    if wanted := read.features or [name for name in (read.lat_column, read.lon_column) if name]:
+    if wanted := read.features or _named_columns(read):
         return all(match_column(name, cells) for name in wanted)
     return bool(geographic_pairs(cells) or projected_pairs(cells))
 
 
 def text_layout(read: ReadOptions) -> Layout:
     """What the options say of a text table."""
-    positions = [position_of(name) for name in (read.lat_column, read.lon_column) if name]
+    positions = [position_of(name) for name in _named_columns(read)]
     known = tuple(index for index in positions if index is not None)
     return Layout(read.delimiter, read.skip_rows, known if len(known) == len(positions) else ())
 
@@ -148,9 +162,11 @@ def _named_pair(names: Sequence[str], read: ReadOptions, file: str) -> tuple[str
 
 def _only(pairs: list[ColumnPair], file: str) -> tuple[str, str]:
     if len(pairs) > 1:
-        raise MlpmdsError(
+        raise SeveralPairsError(
             f"{file} has more than one pair of coordinates: "
-            f"{list_names([str(pair) for pair in pairs])}; choose with {_FLAGS}"
+            f"{list_names([str(pair) for pair in pairs])}; choose with {_FLAGS}, and repeat them "
+            "to map several places in a row",
+            pairs,
         )
     return pairs[0].north, pairs[0].east
 

@@ -59,6 +59,12 @@ class PointBatch:
     extra: dict[str, Floats]
     usable: Bools
     counts: RowCounts
+    other_ends: tuple["PointBatch", ...] = ()
+
+    @property
+    def ends(self) -> tuple["PointBatch", ...]:
+        """The batch for each of a row's places. Only the first has the table and the counts."""
+        return (self, *self.other_ends)
 
 
 def read_weights(cells: TableCells, column: str, located: Bools) -> Floats:

@@ -93,6 +93,15 @@ def projected_pairs(names: Sequence[str]) -> list[ColumnPair]:
     return _pairs(names, _NORTHING, _EASTING)
 
 
+def place_words(north: str, east: str) -> list[str]:
+    """The words of a pair's names that say which place it is: pickup, of `pickup_latitude`."""
+    first, second = (
+        [re.sub("(lat|long?|lng)$", "", word) for word in _words(name)] for name in (north, east)
+    )
+    axes = _LATITUDE | _LONGITUDE | _NEUTRAL - {"stop"}
+    return [word for word in first if word and word in second and word not in axes]
+
+
 def _pairs(
     names: Sequence[str],
     north_words: set[str],

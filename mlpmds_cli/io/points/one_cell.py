@@ -120,7 +120,11 @@ class WktReader(Reader):
 
 def with_wkt(reader: Reader, read: ReadOptions) -> Reader:
     """The reader, with a geometry column if its places are written as WKT."""
-    if geographic_pairs(reader.schema.names) or not (names := _candidates(reader, read)):
+    if (
+        read.ends
+        or geographic_pairs(reader.schema.names)
+        or not (names := _candidates(reader, read))
+    ):
         return reader
     rows = reader.first_rows(names)
     names = [name for name in names if _mostly(rows[name], _WKT)]

@@ -25,7 +25,7 @@ def read_shapes(paths: PathLike | Iterable[PathLike], read: ReadOptions) -> np.n
 
     It is None itself for plain point tables, and if the options name columns of coordinates.
     """
-    if read.features or read.lat_column or read.lon_column:
+    if read.features or read.lat_column or read.lon_column or read.ends:
         return None
     files = list_inputs(paths)
     readers = [open_table(file.path, read) for file in files]

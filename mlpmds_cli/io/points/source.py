@@ -18,7 +18,7 @@ from mlpmds_cli.io.formats.columns import concatenate, conform, is_text, text_co
 from mlpmds_cli.io.formats.numbers import holds_numbers
 from mlpmds_cli.io.formats.readers import Piece, Reader, open_reader
 from mlpmds_cli.io.formats.schemas import unify
-from mlpmds_cli.io.points.axes import axes_of, is_header, text_layout
+from mlpmds_cli.io.points.axes import is_header, text_layout
 from mlpmds_cli.io.points.batches import (
     PointBatch,
     RowCounts,
@@ -28,6 +28,7 @@ from mlpmds_cli.io.points.batches import (
 )
 from mlpmds_cli.io.points.cells import TableCells
 from mlpmds_cli.io.points.coordinates import Axes, CellAxes
+from mlpmds_cli.io.points.ends import End, find_ends
 from mlpmds_cli.io.points.filters import Condition, parse_condition
 from mlpmds_cli.io.points.names import find_column
 from mlpmds_cli.io.points.one_cell import with_wkt
@@ -40,6 +41,14 @@ logger = logging.getLogger(__name__)
 Loader = Callable[[], PointBatch]
 
 
+class _EndRead(NamedTuple):
+    """The points at one end, the columns parsed for them, and the rows that each count is of."""
+
+    batch: PointBatch
+    parsed: dict[str, Floats]
+    kinds: dict[str, Bools]
+
+
 @dataclass(frozen=True)
 class PointFile:
     """One file, and the columns of it that the options pick."""
@@ -47,10 +56,15 @@ class PointFile:
     reader: Reader
     partition: dict[str, str | None]
     options: ReadOptions
-    axes: Axes
+    ends: tuple[End, ...]
     conditions: tuple[Condition, ...]
     weight_column: str | None
     extra: dict[str, str]
+
+    @property
+    def axes(self) -> Axes:
+        """Those of a row's first place, which in most tables is its only one."""
+        return self.ends[0].axes
 
     @property
     def path(self) -> str:
@@ -64,17 +78,18 @@ class PointFile:
         """Its columns. Coordinates from a text file are numbers, unless their text is kept."""
         schema = _with_partition(self.reader.stored_schema, self.partition)
         if self.reader.source.format.text and not keep_text:
-            for index in map(schema.get_field_index, self.axes.columns):
+            for index in map(schema.get_field_index, _number_columns(self.ends)):
                 if is_text(schema.field(index).type):
                     schema = schema.set(index, schema.field(index).with_type(pa.float64()))
         return schema
 
     def has_written_angles(self) -> bool:
         """Whether this is text whose coordinates would lose their spelling as numbers."""
-        if not (self.reader.source.format.text and self.axes.pair):
+        names = list({name for end in self.ends for name in end.axes.pair})
+        if not (self.reader.source.format.text and names):
             return False
-        rows = self.reader.first_rows(self.axes.pair)
-        return any(has_written_angles(rows[name]) for name in self.axes.pair)
+        rows = self.reader.first_rows(names)
+        return any(has_written_angles(rows[name]) for name in names)
 
     def anywhere(self) -> "PointFile":
         """The same file, by a name that does not depend on the working folder."""
@@ -82,7 +97,8 @@ class PointFile:
         return replace(self, reader=replace(self.reader, source=source))
 
     def columns_to_read(self, carry: pa.Schema | None) -> list[str]:
-        wanted = {*self.axes.names, self.weight_column, *self.extra.values()}
+        wanted = {self.weight_column, *self.extra.values()}
+        wanted.update(*(end.axes.names for end in self.ends))
         wanted.update([each.column for each in self.conditions], carry.names if carry else [])
         return [name for name in self.reader.schema.names if name in wanted]
 
@@ -93,23 +109,40 @@ class PointFile:
         for name, value in self.partition.items():
             table = table.append_column(name, pa.repeat(text_column([value])[0], len(table)))
         cells = self._filter(table, piece)
-        parsed, coordinates, known, at_zero, outlier = self.axes.read(cells, self.extra.values())
+        first, *others = ends = [self._read_end(end.axes, cells) for end in self.ends]
+        kinds = {key: np.logical_or.reduce([end.kinds[key] for end in ends]) for key in first.kinds}
+        counts = RowCounts(
+            rows=len(cells.table),
+            rows_read=len(table),
+            rows_filtered_out=len(table) - len(cells.table),
+            lines_skipped=skipped,
+            **{key: _count(flags) for key, flags in kinds.items()},
+        )
+        parsed = {name: values for end in ends for name, values in end.parsed.items()}
+        return replace(
+            first.batch,
+            table=None if carry is None else _carried(cells.table, parsed, carry),
+            extra={name: read_extra(cells, column) for name, column in self.extra.items()},
+            counts=counts,
+            other_ends=tuple(end.batch for end in others),
+        )
+
+    def _read_end(self, axes: Axes, cells: TableCells) -> _EndRead:
+        """One place of each row. That it is invalid says nothing of the row's others."""
+        cells = replace(cells, invalid=np.zeros_like(cells.invalid))
+        parsed, coordinates, known, at_zero, outlier = axes.read(cells, self.extra.values())
         usable = known & ~outlier if self.options.include_zero else known & ~(outlier | at_zero)
         weights = read_weights(cells, self.weight_column, known) if self.weight_column else None
-        counts = RowCounts(
-            rows=len(known),
-            rows_read=len(table),
-            rows_filtered_out=len(table) - len(known),
-            rows_without_coordinates=_count(~(known | cells.invalid)),
-            rows_invalid=_count(cells.invalid),
-            rows_at_zero=_count(at_zero),
-            rows_zero_weight=0 if weights is None else _count(known & (weights == 0)),
-            rows_marked_outlier=_count(outlier),
-            lines_skipped=skipped,
+        kinds = {
+            "rows_without_coordinates": ~(known | cells.invalid),
+            "rows_invalid": cells.invalid,
+            "rows_at_zero": at_zero,
+            "rows_zero_weight": np.zeros_like(known) if weights is None else known & (weights == 0),
+            "rows_marked_outlier": outlier,
+        }
+        return _EndRead(
+            PointBatch(None, coordinates, weights, {}, usable, RowCounts()), parsed, kinds
         )
-        carried = None if carry is None else _carried(cells.table, parsed, carry)
-        extra = {name: read_extra(cells, column) for name, column in self.extra.items()}
-        return PointBatch(carried, coordinates, weights, extra, usable, counts)
 
     def _filter(self, table: pa.Table, piece: Piece) -> TableCells:
         def place(index: int) -> str:
@@ -127,6 +160,10 @@ class PointFile:
             strict=self.options.on_invalid == "fail",
             invalid=np.zeros(len(kept), bool),
         )
+
+
+def _number_columns(ends: Iterable[End]) -> list[str]:
+    return [name for end in ends for name in end.axes.columns]
 
 
 def _count(flags: Bools) -> int:
@@ -189,6 +226,11 @@ class PointSource:
         return None if None in counts else sum(filter(None, counts))
 
     @property
+    def prefixes(self) -> tuple[str, ...]:
+        """The prefix of each of a row's places. An only place has an empty one."""
+        return tuple(end.prefix for end in self.files[0].ends)
+
+    @property
     def is_text(self) -> bool:
         return all(file.reader.source.format.text for file in self.files)
 
@@ -228,8 +270,20 @@ class PointSource:
         """Each batch in turn, loaded on threads."""
         return ordered_map(lambda load: load(), loaders_of(self.parts(), carry), jobs)
 
+    def check_one_place(self) -> None:
+        """For a caller that would take a row's first place, and lose the others."""
+        if len(self.prefixes) > 1:
+            places = ", ".join(
+                "/".join(filter(None, end.axes.choice)) for end in self.files[0].ends
+            )
+            raise MlpmdsError(
+                f"{self.name} has several places in a row ({places}), and here only one can be "
+                "used; choose with `lat_column` and `lon_column`"
+            )
+
     def read(self, carry: bool = True) -> PointBatch:
         """Every row at once."""
+        self.check_one_place()
         schema, first = self.schema if carry else None, self.files[0]
         nothing = Piece.of(concatenate([], first.reader.schema), 0)
         return join_batches(list(self.batches(schema)) or [first.batch(nothing, schema)], schema)
@@ -247,13 +301,21 @@ def open_files(
 ) -> PointSource:
     """`open_points` for listed files. A source that is read only `once` does not hold a pipe."""
     opened = tuple(_open_file(file, read, extra, once) for file in files)
+    _check_same_ends(opened)
     _warn_of_order(opened)
     keep_text = any(file.has_written_angles() for file in opened)
     return PointSource(opened, _common_schema(opened, keep_text))
 
 
+def _check_same_ends(files: Sequence[PointFile]) -> None:
+    layouts = {tuple(end.prefix for end in file.ends): input_name(file.path) for file in files}
+    if len(layouts) > 1:
+        first, second, *_ = layouts.values()
+        raise MlpmdsError(f"{first} and {second} differ in the places of a row; map them apart")
+
+
 def _warn_of_order(files: Sequence[PointFile]) -> None:
-    axes = (file.axes for file in files if isinstance(file.axes, CellAxes))
+    axes = (end.axes for file in files for end in file.ends if isinstance(end.axes, CellAxes))
     for name in {each.column.name for each in axes if each.column.assumed}:
         logger.warning(
             "%s is read as latitude, longitude; for the other order, give `lon_column=%s`",
@@ -282,12 +344,12 @@ def _open_file(file: InputFile, read: ReadOptions, extra: Sequence[str], once: b
         key: text for key, text in file.partition.items() if key not in reader.schema.names
     }
     schema = _with_partition(reader.schema, partition)
-    axes = axes_of(reader, read)
-    logger.debug("%s: coordinates are in %s", name, ", ".join(axes.names))
+    ends = find_ends(reader, read)
+    logger.debug("%s: coordinates are in %s", name, [end.axes.names for end in ends])
     weight = find_column(read.weight_column, schema.names, name) if read.weight_column else None
     columns = {wanted: find_column(wanted, schema.names, name) for wanted in extra}
-    for column in filter(None, (*axes.columns, weight, *columns.values())):
+    for column in filter(None, (*_number_columns(ends), weight, *columns.values())):
         if not holds_numbers(kind := schema.field(column).type):
             raise MlpmdsError(f"{name}: the column {column} holds {kind}, not numbers")
     conditions = tuple(parse_condition(text, schema.names, name) for text in read.where)
-    return PointFile(reader, partition, read, axes, conditions, weight, columns)
+    return PointFile(reader, partition, read, ends, conditions, weight, columns)

@@ -99,7 +99,7 @@ def scored_rows(
         table.of_shown(table.positions),
         weights,
         table.of_shown(inside),
-        table.of_shown(np.arange(1, len(inside) + 1, dtype=np.uint32)),
+        table.of_shown(table.row_numbers),
         reference if reference is not None and np.isfinite(reference).all() else None,
     )
 

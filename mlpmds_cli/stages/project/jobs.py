@@ -15,6 +15,7 @@ from mlpmds_cli.io.points.source import PointSource
 from mlpmds_cli.results import optional
 from mlpmds_cli.settings import ReadOptions, Workers
 from mlpmds_cli.stages.project.additions import Addition
+from mlpmds_cli.stages.project.ends import for_each_end
 from mlpmds_cli.stages.project.rewrite import Totals, rewrite
 
 
@@ -87,6 +88,7 @@ def write_map(
     if chosen.text and is_pipe(output) and source.is_live:
         # Threads would hold back the answer to one line until more lines came.
         source, workers = source.without_delay(), Workers(jobs=1)
+    addition = for_each_end(addition, source)
     schema = addition.extend(source.schema)
     check_names(source, schema.names[len(source.schema) :])
     schema = with_record(schema, addition.record(source))

@@ -86,7 +86,10 @@ def project_source(
 def check_map(source: PointSource, destination: Destination, dim: int) -> None:
     """Refuse, before a model is learned, a map that `project_source` would refuse to write."""
     output_format(without_query(destination.path), destination.table_format)
-    check_names(source, [destination.prefix + name for name in (*map_columns(dim), "in_domain")])
+    names = (*map_columns(dim), "in_domain")
+    check_names(
+        source, [destination.prefix + end + name for end in source.prefixes for name in names]
+    )
 
 
 def _addition(model: Model, prefix: str, settings: ProjectSettings) -> Addition:
