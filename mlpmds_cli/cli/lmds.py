@@ -37,7 +37,7 @@ landmarking = options.bundle(
 
 @click.command("lmds")
 @options.points
-@options.destination("The map: the input with map_x, map_y and in_domain.", options.prefix)
+@options.new_map
 @options.save_model
 @landmarking
 @options.read
@@ -64,10 +64,13 @@ def command(
     """
     if settings.landmarks <= (dim := settings.dim):
         raise click.UsageError(f"{dim} dimensions need --landmarks {dim + 1} or more")
+    wanted = options.wanted_map(destination, save_model)
     from mlpmds_cli.report.learning import map_lines
     from mlpmds_cli.stages.run import MapJob
 
-    summary = MapJob(points, read, workers, destination, save_model, seed).lmds(settings)
+    summary = MapJob(points, read, workers, wanted, save_model, seed).lmds(settings)
     rows, head = summary.new.written, f"Laid out {format_count(summary.landmarks, 'landmark')}."
-    lines = map_lines(rows.description, rows.rows_outside, summary.new.estimate, [])
+    lines = map_lines(
+        rows.description, rows.rows_outside if wanted else None, summary.new.estimate, []
+    )
     return Outcome(summary, "\n".join([head, *lines]))

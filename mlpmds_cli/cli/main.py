@@ -69,6 +69,18 @@ def _clean_up_on_signals() -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
+class _WithoutPandas:
+    """pyogrio imports pandas and GeoPandas if they are installed, which no command has a use for.
+
+    That would take longer than most jobs, so while it starts they seem to be missing.
+    """
+
+    def find_spec(self, name: str, *_: object) -> None:
+        starting = "pyogrio" in sys.modules and not hasattr(sys.modules["pyogrio"], "open_arrow")
+        if starting and name in ("pandas", "geopandas"):
+            raise ModuleNotFoundError(name)
+
+
 def main() -> None:
     """Run the command line."""
     # Stages run their own threads; BLAS threads would fight them and make sums depend on the cores.
@@ -78,6 +90,7 @@ def main() -> None:
     # tenth of a short command's time.
     gc.set_threshold(200_000)
     keep_freed_memory()
+    sys.meta_path.insert(0, _WithoutPandas())
     if os.name == "posix":
         _clean_up_on_signals()
     try:

@@ -140,6 +140,20 @@ prefix = click.option(
 save_model = click.option(
     "--save-model", type=click.Path(), help="Also write the model, for `project`, to this NPZ file."
 )
+new_map = destination(
+    "The map: the input with map_x, map_y and in_domain.  [required, unless --save-model is given]",
+    prefix,
+    default="",
+)
+
+
+def wanted_map(destination: Destination, save_model: str | None) -> Destination | None:
+    """The destination of `new_map`, or None if only the model is wanted."""
+    if not (destination.path or save_model):
+        raise click.UsageError("Missing option '-o' / '--output', or '--save-model'.")
+    return destination if destination.path else None
+
+
 encoding = click.option("--encoding", help="Encoding of a text file that is not UTF-8 or UTF-16.")
 read = bundle(
     "read",

@@ -16,7 +16,7 @@ from mlpmds_cli.settings import (
 
 @click.command("run")
 @options.points
-@options.destination("The map: the input with map_x, map_y and in_domain.", options.prefix)
+@options.new_map
 @options.save_model
 @learning.align_to
 @options.read
@@ -47,13 +47,18 @@ def command(
       mlpmds run places.csv -o map.parquet --save-model model.npz
       mlpmds run allCountries.zip --where country_code=GR -o greece.csv
     """
+    wanted = options.wanted_map(destination, save_model)
     from mlpmds_cli.report.learning import map_lines, training_lines
     from mlpmds_cli.stages.run import MapJob
 
-    job = MapJob(points, read, workers, destination, save_model, seed)
+    job = MapJob(points, read, workers, wanted, save_model, seed)
     summary = job.run(sampling, scaling, training, align_to)
     rows, more = summary.new.written, training_lines(summary.training)
     return Outcome(
         summary,
-        "\n".join(map_lines(rows.description, rows.rows_outside, summary.new.estimate, more)),
+        "\n".join(
+            map_lines(
+                rows.description, rows.rows_outside if wanted else None, summary.new.estimate, more
+            )
+        ),
     )

@@ -20,10 +20,13 @@ def training_lines(training: Training) -> list[str]:
     return lines
 
 
-def map_lines(rows: str, outside: int, estimate: Estimate, more: list[str]) -> list[str]:
-    """The rows of a new map, `more` lines, its scale, and last its error."""
+def map_lines(rows: str, outside: int | None, estimate: Estimate, more: list[str]) -> list[str]:
+    """The rows of a new map, `more` lines, its scale, and last its error.
+
+    If no map was written, it is not known how many are `outside`.
+    """
     beyond = f"; {outside:,} outside the model's domain" if outside else ""
-    lines = [f"Mapped {rows}{beyond}.", *more]
+    lines = [f"{'Learned from' if outside is None else 'Mapped'} {rows}{beyond}.", *more]
     if (least := estimate.least_scale) and (greatest := estimate.greatest_scale):
         lines.append(f"Scale: from {_scale_at(least)} to {_scale_at(greatest)}.")
     error = (

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from mlpmds_cli.io.artifacts.models import load_model, save_model
 from mlpmds_cli.io.files.paths import PathLike
 from mlpmds_cli.io.files.streams import all_or_none, check_outputs
-from mlpmds_cli.io.points.source import PointSource, open_points
+from mlpmds_cli.io.formats.flat import ChangedCells
+from mlpmds_cli.io.points.source import PointSource, RowCounts, open_points
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.model.spaces import space_of
 from mlpmds_cli.pipeline import Pipeline, Training
@@ -53,12 +54,12 @@ class LandmarkSummary:
 
 @dataclass(frozen=True)
 class MapJob:
-    """The points, where their map goes, and where the model does if it is to be saved."""
+    """The points, and where their map and their model go, if they are wanted."""
 
     points: Sequence[PathLike]
     read: ReadOptions
     workers: Workers
-    destination: Destination
+    destination: Destination | None
     save_model: PathLike | None
     seed: int
 
@@ -70,18 +71,19 @@ class MapJob:
         align_to: PathLike | None = None,
     ) -> RunSummary:
         pipeline, source = self._open(scaling.metric, scaling.dim, align_to)
-        drawn = pipeline.draw(SourceScan(source, self.workers), sampling)
+        scan = SourceScan(source, self.workers)
+        drawn = pipeline.draw(scan, sampling)
         with progress("MDS", None, "pairs") as advance:
             model, embedding, trained = pipeline.learn(drawn, sampling, scaling, training, advance)
         figures = LayoutFigures.of(embedding, scaling, model.space.has_north)
-        return RunSummary(figures, self._finish(source, model, drawn), trained)
+        return RunSummary(figures, self._finish(source, model, drawn, scan.counts), trained)
 
     def lmds(self, settings: LandmarkSettings) -> LandmarkSummary:
         pipeline, source = self._open(settings.metric, settings.dim, None)
         scan = SourceScan(source, self.workers)
         model, landmarks, eigenvalues, drawn = pipeline.triangulate(scan, settings)
         warn_if_flat(eigenvalues)
-        new = self._finish(source, model, drawn)
+        new = self._finish(source, model, drawn, scan.counts)
         return LandmarkSummary(landmarks.shape[1], eigenvalues.tolist(), new)
 
     def _open(
@@ -89,19 +91,26 @@ class MapJob:
     ) -> tuple[Pipeline, PointSource]:
         """All that can be refused is, before any work."""
         space = space_of(self.read.features, self.read.alt_column, metric)
-        check_outputs([self.destination.path, self.save_model], [*self.points, align_to])
+        output = self.destination.path if self.destination else None
+        check_outputs([output, self.save_model], [*self.points, align_to])
         source = open_points(self.points, self.read)
-        check_map(source, self.destination, dim)
+        if self.destination:
+            check_map(source, self.destination, dim)
         earlier = None if align_to is None else load_model(align_to)
         pipeline = Pipeline(space, self.seed, self.workers.jobs, earlier)
         pipeline.check(dim)
         return pipeline, source
 
-    def _finish(self, source: PointSource, model: Model, drawn: Drawn) -> NewMap:
+    def _finish(self, source: PointSource, model: Model, drawn: Drawn, counts: RowCounts) -> NewMap:
         model = model.weighted_by(self.read.weight_column)
         with all_or_none(), ThreadPoolExecutor(1) as aside:
             estimating = aside.submit(estimate_error, model, drawn)
             if self.save_model is not None:
                 save_model(self.save_model, model)
-            written = project_source(source, model, self.destination, self.workers)
+            if self.destination:
+                written = project_source(source, model, self.destination, self.workers)
+            else:
+                written = MapSummary(
+                    None, model.digest, counts, ChangedCells(), description=counts.describe()
+                )
             return NewMap(written, estimating.result())

@@ -47,7 +47,7 @@ def rows_format(monkeypatch):
 
 
 def test_a_new_format_is_written_listed_read_and_named(rows_format, tmp_path):
-    with pytest.raises(MlpmdsError, match="holds no Parquet, CSV, TSV, text or Rows file"):
+    with pytest.raises(MlpmdsError, match=r"holds no Parquet, CSV, TSV, .* or Rows file"):
         open_points(tmp_path, ReadOptions())
     write_table(tmp_path / "a.rows", TABLE, None)
     write_table(tmp_path / "b.parquet", TABLE, None)
@@ -69,11 +69,11 @@ def test_a_writer_of_paths_that_fails_leaves_the_old_output(rows_format, tmp_pat
 @pytest.mark.parametrize(
     "content",
     [
-        b"SQLite format 3\0" + bytes(500),
-        b"\0\0\x27\x0a" + bytes(96) + np.linspace(20, 40, 200).tobytes(),
-        b"\x89PNG\r\n" + np.random.default_rng(0).bytes(2000),
+        b"DUCK" + bytes(500),
+        bytes(100) + np.linspace(20, 40, 200).tobytes(),
+        np.random.default_rng(0).bytes(2000),
     ],
-    ids=["database", "shapefile", "picture"],
+    ids=["database", "numbers", "noise"],
 )
 def test_an_unknown_binary_file_is_not_text(tmp_path, content):
     (tmp_path / "points.csv").write_bytes(content)

@@ -97,7 +97,7 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
     Inputs may be folders or patterns. None stands for a file that was not asked for.
     """
     sources = [path for path in inputs if path is not None]
-    read = {_identity(file.path) for file in list_inputs(sources)}
+    read = {_identity(part) for file in list_inputs(sources) for part in files_of(file.path)}
     written = set()
     for output in outputs:
         if output is None:

@@ -2,7 +2,7 @@
 
 import json
 import struct
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -25,20 +25,23 @@ _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 @dataclass(frozen=True)
 class ChangedCells:
-    """The cells that an output's format made us change: formulas in text, and nulls in NPZ."""
+    """The cells that an output's format made us change: formulas, nulls, and others."""
 
     cells_escaped: int = 0
     nulls_filled: int = 0
+    cells_changed: int = 0
 
     def __add__(self, other: "ChangedCells") -> "ChangedCells":
-        escaped = self.cells_escaped + other.cells_escaped
-        return ChangedCells(escaped, self.nulls_filled + other.nulls_filled)
+        return ChangedCells(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
     def describe(self) -> str:
         """A sentence, or nothing if no cell changed."""
         if self.cells_escaped:
             cells = format_count(self.cells_escaped, "cell")
             return f"Put an apostrophe before {cells} that a spreadsheet would run as a formula."
+        if self.cells_changed:
+            cells = format_count(self.cells_changed, "cell")
+            return f"Changed {cells}: the format has no NaN, NUL or time finer than a millisecond."
         nulls = format_count(self.nulls_filled, "null")
         note = f"Wrote {nulls} as false or empty text, since NPZ has none."
         return note if self.nulls_filled else ""

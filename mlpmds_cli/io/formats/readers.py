@@ -4,8 +4,10 @@ import codecs
 import json
 import re
 import zipfile
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -44,6 +46,10 @@ class Layout(NamedTuple):
 
 
 DETECTED = Layout()
+
+
+class SeveralLayers(MlpmdsError):
+    """An input has more than one table, and none was chosen."""
 
 
 class Input(NamedTuple):
@@ -148,10 +154,17 @@ def sniff_format(path: PathLike, encoding: str | None = None) -> Format:
 
 
 def _by_first_bytes(head: bytes, encoding: str | None) -> Format:
+    if packed := head.startswith(GZIP_MARK):
+        with suppress(zlib.error):  # as the reader of text will say
+            head = zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)
     for each in FORMATS:
-        if each.signature and re.match(each.signature, head, re.DOTALL):
+        if (
+            each.signature
+            and (each.packed or not packed)
+            and re.match(each.signature, head, re.DOTALL)
+        ):
             return each
-    return TEXT if head.startswith(GZIP_MARK) or _is_text(head, encoding) else UNKNOWN
+    return TEXT if packed or _is_text(head, encoding) else UNKNOWN
 
 
 def _is_text(head: bytes, encoding: str | None) -> bool:
@@ -191,7 +204,7 @@ def choose_layer(source: Input, names: list[str], plausible: list[str]) -> str:
     """The layer or sheet that was asked for, in any case, or else the one plausible choice."""
     file, wanted = input_name(source.path), source.layer
     if not names:
-        raise MlpmdsError(f"{file} holds no layer of features")
+        raise MlpmdsError(f"{file} is empty or damaged: it has no layer")
     if wanted is not None:
         alike = [
             name
@@ -203,7 +216,7 @@ def choose_layer(source: Input, names: list[str], plausible: list[str]) -> str:
             raise MlpmdsError(f"{file} has no layer {wanted!r}; it has {', '.join(names[:40])}")
     if len(plausible) > 1:
         listed = ", ".join(plausible[:40])
-        raise MlpmdsError(f"{file} has {len(plausible)} layers ({listed}); choose with `layer`")
+        raise SeveralLayers(f"{file} has {len(plausible)} layers ({listed}); choose with `layer`")
     return plausible[0]
 
 

@@ -82,11 +82,31 @@ def output_format(path: PathLike, chosen: str | None = None) -> Format:
     if chosen and not (found and found.name == f"{chosen}.gz"):
         found = format_of(f".{chosen}")
     if found is None:
+        _refuse_unfit(path)
         endings = alternatives(f".{name}" for name in output_names())
         raise MlpmdsError(
             f"cannot tell the format of {path}; end it in {endings}, or give `format`"
         )
     return found
+
+
+def _refuse_unfit(path: PathLike) -> None:
+    name = without_query(path).lower().removesuffix(".zip")
+    for each in FORMATS:
+        if each.unfit and name.endswith(each.extensions):
+            raise MlpmdsError(
+                f"cannot write {path}: {each.label} {each.unfit}; write .gpkg, .fgb or "
+                ".geoparquet, which GIS programs open"
+            )
+
+
+def check_rows(table_format: Format, rows: int) -> None:
+    """Refuse more rows than the format holds."""
+    if rows > (table_format.most_rows or rows):
+        raise MlpmdsError(
+            f"{table_format.label} holds {table_format.most_rows:,} rows, and there are more; "
+            "write Parquet, .gpkg or CSV, or keep fewer with `where`"
+        )
 
 
 @contextmanager

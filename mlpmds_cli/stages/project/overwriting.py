@@ -39,7 +39,9 @@ def _is_damaged(path: str, table_format: str | None) -> bool:
     except MlpmdsError:
         return True
     written = output_format(path, table_format)
-    return file_version(path)[0] == 0 or not (written.text or sniff_format(path) == written)
+    return file_version(path)[0] == 0 or not (
+        written.text or sniff_format(path).label == written.label
+    )
 
 
 def _is_map_of(job: Job, file: InputFile, path: str) -> bool:
@@ -50,7 +52,7 @@ def _is_map_of(job: Job, file: InputFile, path: str) -> bool:
     with scratch_folder(path) as scratch:
         trial = join(scratch, f"map.{job.table_format}")
         job.run([file], trial, Workers(jobs=1), partitions=False)
-        read = replace(job.read, encoding=None)
+        read = replace(job.read, encoding=None, layer=None)
         try:
             old, new = (
                 job.addition.open([file._replace(path=each)], read).without_partitions()

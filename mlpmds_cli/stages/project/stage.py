@@ -12,7 +12,7 @@ from mlpmds_cli.io.files.paths import PathLike, extension, input_name, is_pipe, 
 from mlpmds_cli.io.files.streams import check_outputs
 from mlpmds_cli.io.formats.flat import ChangedCells
 from mlpmds_cli.io.formats.parquet.geoparquet import LOCAL_METRES, projjson
-from mlpmds_cli.io.formats.writers import output_format
+from mlpmds_cli.io.formats.writers import check_rows, format_of, output_format
 from mlpmds_cli.io.points.source import PointSource, RowCounts
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.results import inline
@@ -27,7 +27,7 @@ from mlpmds_cli.units import format_names
 class MapSummary:
     """The rows that were written, and how many of them are outside the model's domain."""
 
-    output: str
+    output: str | None
     model: str
     counts: RowCounts = inline()
     changed: ChangedCells = inline()
@@ -58,7 +58,7 @@ def project(
 ) -> ProjectSummary:
     """Project files with a saved model, into one file or a folder."""
     model, output = load_model(model_path), destination.path
-    addition = _addition(model, destination.prefix, settings)
+    addition = _addition(model, destination, settings)
     job = Job(addition, read, destination.table_format, settings.max_outside)
     if _wants_folder(points, output):
         from mlpmds_cli.stages.project.folders import project_folder
@@ -78,29 +78,40 @@ def project_source(
     source: PointSource, model: Model, destination: Destination, workers: Workers
 ) -> MapSummary:
     """Write the map of an open source."""
-    output, addition = destination.path, Forward(model, destination.prefix)
+    output, addition = destination.path, _addition(model, destination, ProjectSettings())
     totals = write_map(source, addition, output, destination.table_format, workers)
     return MapSummary.of(totals, model, output)
 
 
 def check_map(source: PointSource, destination: Destination, dim: int) -> None:
     """Refuse, before a model is learned, a map that `project_source` would refuse to write."""
-    output_format(without_query(destination.path), destination.table_format)
+    chosen = output_format(without_query(destination.path), destination.table_format)
+    read = source.files[0].options
+    if chosen.spatial and (dim != 2 or read.features or read.alt_column):
+        raise MlpmdsError(
+            f"a .{chosen.name} file needs a two-dimensional map of places, without altitude; "
+            "write Parquet or CSV"
+        )
+    if not read.where:
+        check_rows(chosen, source.row_count or 0)
     names = (*map_columns(dim), "in_domain")
     check_names(
         source, [destination.prefix + end + name for end in source.prefixes for name in names]
     )
 
 
-def _addition(model: Model, prefix: str, settings: ProjectSettings) -> Addition:
+def _addition(model: Model, destination: Destination, settings: ProjectSettings) -> Addition:
+    named = destination.table_format and f".{destination.table_format}"
+    prefix, chosen = destination.prefix, format_of(named or destination.path)
     if settings.inverse:
         model.earth_map("`inverse`")
         return Backward(model, prefix)
     if settings.distortion:
         model.earth_map("`distortion`")
     crs = None
-    if settings.geometry or settings.map_crs:
-        model.earth_map("`geometry`")
+    spatial = f"a .{chosen.name} file" if chosen and chosen.spatial else None
+    if spatial or settings.geometry or settings.map_crs:
+        model.earth_map(spatial or "`geometry`")
         crs = _read_crs(settings.map_crs, model) if settings.map_crs else LOCAL_METRES
     return Forward(model, prefix, settings.distortion, crs)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.files.listing import is_folder, matches_pattern, walk
+from mlpmds_cli.io.files.listing import files_of, is_folder, matches_pattern, walk
 from mlpmds_cli.io.files.paths import (
     PathLike,
     absolute,
@@ -102,8 +102,8 @@ def covers(given: PathLike, source: str) -> bool:
 
 def input_version(path: PathLike) -> list[int]:
     """Size and times. A copy with another's size and time of change still has its own ctime."""
-    local = local_path(path)
-    return [*file_version(path), *([local.stat().st_ctime_ns] if local else [])]
+    parts = filter(None, map(local_path, files_of(path)))
+    return [*file_version(path), *(part.stat().st_ctime_ns for part in parts)]
 
 
 def is_gone(stamp: Stamp, given: Sequence[PathLike]) -> bool:

@@ -11,6 +11,7 @@ import mmap
 import re
 import shutil
 import sqlite3
+import struct
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ from mlpmds_cli.io.files.listing import files_of
 from mlpmds_cli.io.files.paths import extension, input_name, is_pipe, local_path, without_query
 from mlpmds_cli.io.files.streams import GZIP_MARK, ZIP_MARK, file_version, open_input, reading
 from mlpmds_cli.io.formats.readers import Input, sniff_format
-from mlpmds_cli.io.formats.registry import GEODATABASE, GEOJSON, GEOPACKAGE, KMZ, SHAPEFILE, Format
+from mlpmds_cli.io.formats.registry import GEODATABASE, GEOJSON, GEOPACKAGE, SHAPEFILE, Format
 
 # GDAL takes a key in any case, with escapes, in either quotes and up to a NUL.
 _CRS_MEMBER = re.compile(
@@ -36,7 +37,7 @@ _OWN_INDEX = re.compile(r'(?i)CREATE VIRTUAL TABLE ("[^"]*"|\w+) USING (rtree|ft
 
 
 class Dataset(NamedTuple):
-    """What GDAL opens as `address`. A zip file calls it `name`; JSON may list so many `records`."""
+    """What GDAL opens as `address`. The input calls it `name`, and may list so many `records`."""
 
     path: Path
     name: str
@@ -69,7 +70,7 @@ def _gather(path: str, kind: Format, folder: Path) -> dict[str, Path]:
     with open_input(path) as file:
         mark = file.read(4)
         file.seek(0)
-        if mark.startswith(ZIP_MARK) and kind != KMZ:
+        if mark.startswith(ZIP_MARK):
             return _unpack(zipfile.ZipFile(file), kind, folder, input_name(path))
         if mark.startswith(GZIP_MARK):
             _copy(gzip.open(file), main)  # noqa: SIM115
@@ -97,10 +98,8 @@ def _copy(file: IO[bytes] | gzip.GzipFile, target: Path) -> None:
 
 def _unpack(archive: zipfile.ZipFile, kind: Format, folder: Path, name: str) -> dict[str, Path]:
     found: dict[str, Path] = {}
-    members = [PurePosixPath(each) for each in archive.namelist() if not each.endswith("/")]
-    for member, stored in zip(
-        members, (i for i in archive.infolist() if not i.is_dir()), strict=True
-    ):
+    for stored in (each for each in archive.infolist() if not each.is_dir()):
+        member = PurePosixPath(stored.filename)
         ending, inside = member.suffix.lower(), member.parent.suffix.lower() == ".gdb"
         wanted = inside if kind == GEODATABASE else ending in kind.extensions + kind.sidecars
         if member.name.startswith(".") or not wanted:
@@ -119,21 +118,17 @@ def _unpack(archive: zipfile.ZipFile, kind: Format, folder: Path, name: str) -> 
 def _checked(path: Path, name: str, kind: Format, file: str) -> Dataset:
     if kind != GEODATABASE:
         with path.open("rb") as opened:
-            packed = opened.read(4).startswith((ZIP_MARK, GZIP_MARK)) and kind != KMZ
+            packed = opened.read(4).startswith((ZIP_MARK, GZIP_MARK))
         if packed or sniff_format(path) != kind:
             raise MlpmdsError(f"{file}: {name} is not {kind.label}, though it is named so")
     if kind == GEOJSON:
         return _json_dataset(path, name, file)
     if kind == GEOPACKAGE:
         _refuse_virtual_tables(path, file)
-    if kind == SHAPEFILE and (
-        missing := [end for end in (".shx", ".dbf") if not path.with_suffix(end).exists()]
-    ):
-        raise MlpmdsError(
-            f"{file} is a Shapefile without its {' and '.join(missing)}; keep all its files side "
-            "by side under one name, or in one zip file"
-        )
-    return Dataset(path, name, kind, str(path))
+    if kind == GEODATABASE and any(map(_is_short, path.glob("*.gdbtable"))):
+        raise EOFError("one of its tables is shorter than it says")
+    records = _shapefile_records(path, file) if kind == SHAPEFILE else None
+    return Dataset(path, name, kind, str(path), records)
 
 
 @contextmanager
@@ -141,6 +136,31 @@ def mapped(path: Path) -> Iterator[Any]:
     """A file's bytes, to be searched without holding them."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         yield data
+
+
+def _is_short(table: Path) -> bool:
+    """GDAL takes a geodatabase's table that is cut short for an empty one."""
+    with table.open("rb") as file:
+        return table.stat().st_size < max(int.from_bytes(file.read(32)[24:], "little"), 32)
+
+
+def _shapefile_records(path: Path, file: str) -> int:
+    """The records that are not deleted. GDAL takes a file that is cut short for empty cells."""
+    if missing := [end for end in (".shx", ".dbf") if not path.with_suffix(end).exists()]:
+        raise MlpmdsError(
+            f"{file} is a Shapefile without its {' and '.join(missing)}; keep all its files side "
+            "by side under one name, or in one zip file"
+        )
+    with mapped(path) as shapes:
+        if len(shapes) < 2 * int.from_bytes(shapes[24:28], "big"):
+            raise EOFError("its .shp is shorter than it says")
+    if path.with_suffix(".dbf").stat().st_size >= 32:
+        with mapped(path.with_suffix(".dbf")) as table:
+            count, start, width = struct.unpack("<IHH", table[4:12])
+            indexed = path.with_suffix(".shx").stat().st_size == 100 + 8 * count
+            if indexed and len(table) >= (end := start + count * width):
+                return count - table[start : end : width or 1].count(b"*")
+    raise EOFError("its .shx and .dbf do not hold the same number of records")
 
 
 def _json_dataset(path: Path, name: str, file: str) -> Dataset:
@@ -152,10 +172,28 @@ def _json_dataset(path: Path, name: str, file: str) -> Dataset:
                 f'{file} gives its CRS as a link, which is never fetched; delete its "crs" member '
                 "and give `crs`"
             )
-        breaks = sum(1 for _ in _NEXT_RECORD.finditer(data))
-        if breaks or data[:1] == b"\x1e":
-            return Dataset(path, name, GEOJSON, f"GeoJSONSeq:{path}", breaks + 1)
-    return Dataset(path, name, GEOJSON, f"GeoJSON:{path}")
+        if not re.search(rb'"(Feature|FeatureCollection|coordinates)"', data):
+            raise MlpmdsError(f"{file} is JSON, and not GeoJSON; save its table as CSV")
+        records = None
+        if data[:1] == b"\x1e" or _NEXT_RECORD.search(data):
+            path = path.with_name(f"{path.stem}.json")
+            records = _collect(data, path)
+    return Dataset(path, name, GEOJSON, f"GeoJSON:{path}", records)
+
+
+def _collect(lines: Any, target: Path) -> int:
+    """Join features into a collection, and count them.
+
+    GDAL's own driver for the line form passes over damaged lines, and respells dates.
+    """
+    start, count = lines.find(b"{"), 1
+    with target.open("wb") as file:
+        file.write(b'{"type": "FeatureCollection", "features": [')
+        for gap in _NEXT_RECORD.finditer(lines):
+            file.write(lines[start : gap.start()] + b"},\n")
+            start, count = gap.end() - 1, count + 1
+        file.write(lines[start:] + b"]}")
+    return count
 
 
 def _may_be_link(text: bytes) -> bool:

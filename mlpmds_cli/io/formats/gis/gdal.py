@@ -1,7 +1,8 @@
-"""GDAL's complaints as ours."""
+"""What reading and writing through GDAL share."""
 
 import logging
 import re
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,10 @@ from mlpmds_cli.errors import MlpmdsError
 
 logger = logging.getLogger(__name__)
 
+# A layer has one geometry. The name of a field that holds another ends in this.
+OTHER_GEOMETRY = "_wkb"
+# Python's filters of warnings are those of all its threads.
+_CATCHING = threading.RLock()
 _FAILURES = (
     errors.DataSourceError,
     errors.DataLayerError,
@@ -21,20 +26,20 @@ _FAILURES = (
     UnicodeError,
 )
 _OUR_PATH = re.compile(r"[^\s'\"`]*mlpmds-\w+/data\d*")
-_HARMLESS = re.compile(r"Measured \(M\)|does not support open option|Non-conformant content")
+_HARMLESS = r"Measured \(M\)|does not support open option|Non-conformant content"
 
 
 @contextmanager
-def complaints(file: str, failure: str) -> Iterator[None]:
+def complaints(file: str, failure: str, harmless: str = _HARMLESS) -> Iterator[None]:
     """Log GDAL's warnings about a file, and raise its errors as one line that begins `failure`."""
-    with warnings.catch_warnings(record=True) as caught:
+    with _CATCHING, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
         try:
             yield
         except _FAILURES as error:
             raise MlpmdsError(f"{failure}: {_tidy(error)}") from error
     for warning in caught:
-        if not _HARMLESS.search(str(warning.message)):
+        if not re.search(f"{_HARMLESS}|{harmless}", str(warning.message)):
             logger.warning("%s: %s", file, _tidy(warning.message))
 
 

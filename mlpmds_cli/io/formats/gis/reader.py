@@ -1,81 +1,54 @@
 """A layer of a GIS file as a table: its id, its fields, and its geometry as in GeoParquet."""
 
 import functools
+import json
+import logging
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import pyogrio
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.files.paths import input_name
-from mlpmds_cli.io.formats.gis.datasets import Dataset, datasets, mapped
-from mlpmds_cli.io.formats.gis.gdal import complaints
-from mlpmds_cli.io.formats.parquet.geoparquet import projjson, with_geometry_column
-from mlpmds_cli.io.formats.readers import Input, Piece, Reader, choose_layer
-from mlpmds_cli.io.formats.registry import GEODATABASE, GEOJSON, GEOPACKAGE, SHAPEFILE
+from mlpmds_cli.io.artifacts.records import RECORD_KEY, Record, record_of
+from mlpmds_cli.io.files.paths import PathLike, input_name
+from mlpmds_cli.io.formats.columns import to_floats
+from mlpmds_cli.io.formats.gis.datasets import mapped
+from mlpmds_cli.io.formats.gis.gdal import OTHER_GEOMETRY
+from mlpmds_cli.io.formats.gis.layers import Layer, find_layer
+from mlpmds_cli.io.formats.parquet.geoparquet import (
+    geo_metadata,
+    projjson,
+    with_geo_metadata,
+    with_geometry_column,
+)
+from mlpmds_cli.io.formats.readers import Input, Piece, Reader, SeveralLayers, sniff_format
+from mlpmds_cli.io.formats.registry import GEODATABASE, GEOJSON, GEOPACKAGE
+from mlpmds_cli.units import format_count
 
-_BATCH_ROWS = 1 << 16
-# GDAL shows the points of a GPX file's tracks and routes a second time, joined into lines.
-_GPX_LINES = ("tracks", "routes")
+logger = logging.getLogger(__name__)
 
-
-class Layer(NamedTuple):
-    """The layer `name` of an input's dataset number `dataset`."""
-
-    dataset: int
-    name: str
-
-
-def _guarded(source: Input) -> Any:
-    name = input_name(source.path)
-    return complaints(name, f"{name} is damaged, cut short or not {source.format.label}")
-
-
-@contextmanager
-def _stream(source: Input, layer: Layer, **options: Any) -> Iterator[tuple[dict[str, Any], Any]]:
-    """What pyogrio says of a layer, and its batches. Times come as text, with their zones."""
-    if source.format == GEOJSON:
-        options["DATE_AS_STRING"] = "YES"  # JSON has no dates, and GDAL would respell the text
-    if source.format == SHAPEFILE:
-        options["encoding"] = source.encoding
-    with ExitStack() as stack:
-        with _guarded(source):
-            opened = pyogrio.open_arrow(
-                datasets(source)[layer.dataset].address,
-                layer=layer.name,
-                batch_size=_BATCH_ROWS,
-                use_pyarrow=True,
-                datetime_as_string=True,
-                return_fids=True,
-                **options,
-            )
-            about, batches = stack.enter_context(opened)
-        yield about, batches
+_OFFSET = r":[\d.]+[+-][0:]*[1-9]"
+_TIMES = [pa.null(), *(pa.timestamp(unit, zone) for unit in ("ms", "us") for zone in ("UTC", None))]
 
 
 @dataclass(frozen=True)
 class LayerReader(Reader):
-    """`stored` gives each column's place in GDAL's batches, which begin with the feature's id."""
+    """`stored` gives each column's place in GDAL's batches."""
 
-    layer: Layer
+    place: int
+    number: int
     stored: dict[str, int]
 
     def pieces(self, names: Sequence[str], span: range) -> Iterator[Piece]:
-        row = 0
-        with _stream(self.source, self.layer) as (_, batches):
-            while True:
-                with _guarded(self.source):
-                    batch = next(batches, None)
-                if batch is None:
-                    break
-                yield Piece(
-                    functools.partial(self._table, batch, names),
-                    lambda index, first=row: f"feature {first + index + 1:,}",  # type: ignore[misc]
-                )
+        row, with_ids = 0, 0 in self.stored.values()
+        with Layer(self.source, self.place, self.number).stream(with_ids) as stream:
+            for batch in stream.batches:
+                load = functools.partial(self._table, batch, names)
+                yield Piece(load, functools.partial(_feature, row))
                 row += len(batch)
         if self.row_count not in (None, row):
             raise MlpmdsError(
@@ -88,81 +61,116 @@ class LayerReader(Reader):
         return pa.Table.from_arrays(columns, names=list(names))
 
     def _column(self, column: pa.Array, name: str) -> pa.Array:
-        if isinstance(column, pa.ExtensionArray):
-            column = column.storage
+        file, kind = input_name(self.source.path), self.schema.field(name).type
+        column = column.storage if isinstance(column, pa.ExtensionArray) else column
         try:
             column.validate(full=column.type == pa.string())
         except pa.ArrowInvalid as error:
             raise MlpmdsError(
-                f"{input_name(self.source.path)}: the column {name} is not text in UTF-8; for a "
-                "Shapefile give its `encoding`, such as cp1252"
+                f"{file}: the column {name} is not text in UTF-8; for a Shapefile give its "
+                "`encoding`, such as cp1252"
             ) from error
-        kind = self.schema.field(name).type
-        return column if column.type == kind else column.cast(kind)
+        in_json = self.source.format == GEOJSON and kind == pa.float64()
+        if in_json and (large := int(np.count_nonzero(np.abs(to_floats(column)) >= 2**53))):
+            count = format_count(large, "number")
+            logger.warning("%s: %s of %s over 2^53, read to 16 digits.", file, count, name)
+        return pa.nulls(len(column)) if kind == pa.null() else column.cast(kind)
+
+
+def _feature(first: int, index: int) -> str:
+    return f"feature {first + index + 1:,}"
 
 
 def open_layer(source: Input) -> LayerReader:
-    with _guarded(source):
-        layer = _choose(source)
-        dataset = datasets(source)[layer.dataset]
-        count = dataset.records or _count(dataset, layer)
-    with _stream(source, layer) as (about, batches):
-        fields = [_plain(field) for field in batches.schema]
-    names = [field.name for field in fields]
-    names[0] = _id_name(dataset, about)
+    layer = find_layer(source)
+    # GeoJSON states neither a count nor a record, and each look at it is a pass over it.
+    info = {} if source.format == GEOJSON else layer.info()
+    saved = info.get("layer_metadata") or {}
+    saved = {key: saved[key] for key in (RECORD_KEY, "geo") if key in saved and RECORD_KEY in saved}
+    with layer.stream() as stream:
+        about, kinds = stream.about, [_storage(field.type) for field in stream.schema]
+        names = ["" if saved else _id_name(layer, about), *stream.schema.names[1:]]
+    for name, kind in _time_types(layer, about).items():
+        kinds[names.index(name, 1)] = kind
+    geo = _saved_geo(saved, source)
+    renamed = {name + OTHER_GEOMETRY: name for name in geo.get("columns", {})}
+    names = [renamed.get(name, name) for name in names]
     if about["geometry_type"]:
-        names[-1] = "geometry"
-    stored: dict[str, int] = {}
-    # The user's own fields keep their names, should one be taken.
-    for index in sorted(range(len(names)), key=lambda index: names[index] not in about["fields"]):
-        while names[index] in stored:
-            names[index] += "_"
-        stored[names[index]] = index
-    stored.pop("", None)
-    schema = pa.schema(f.with_name(name) for f, name in zip(fields, names, strict=True) if name)
+        names[-1] = geo.get("primary_column", "geometry")
+        while names[-1] in names[:-1]:
+            names[-1] += "_"
+    stored = {name: index for index, name in enumerate(names) if name}
+    if len(stored) < sum(map(bool, names)):
+        raise MlpmdsError(f"{input_name(source.path)} has two columns of one name; rename one")
+    schema = pa.schema([(name, kinds[index]) for name, index in stored.items()], saved)
     if about["geometry_type"]:
         schema = with_geometry_column(schema, names[-1], _describe(about, source))
-    return LayerReader(source, schema, layer, stored, row_count=count)
+    count = layer.dataset.records if layer.dataset.records is not None else info.get("features", -1)
+    schema = with_geo_metadata(schema, geo_metadata(schema))
+    return LayerReader(
+        source, schema, layer.place, layer.number, stored, row_count=count if count >= 0 else None
+    )
 
 
-def _choose(source: Input) -> Layer:
-    """The layer that was asked for, or the only one that has geometry and features."""
-    layers, plausible, found = {}, [], datasets(source)
-    for index, dataset in enumerate(found):
-        listed = pyogrio.list_layers(dataset.address)
-        for name, geometry in listed:
-            label = dataset.name if re.fullmatch(r"data\d*", name) and len(listed) == 1 else name
-            label = f"{dataset.name}/{label}" if len(found) > 1 and label != dataset.name else label
-            layers[label] = Layer(index, name)
-            if geometry and not (source.format.name == "gpx" and name in _GPX_LINES):
-                plausible.append(label)
-    plausible = plausible or list(layers)
-    if len(plausible) > 1 and not source.layer:
-        filled = [n for n in plausible if _count(found[layers[n].dataset], layers[n], force=True)]
-        plausible = filled or plausible[:1]
-    return layers[choose_layer(source, list(layers), plausible)]
+def _saved_geo(saved: dict[str, str], source: Input) -> dict[str, Any]:
+    """What a map that was written here says of its geometry columns."""
+    try:
+        geo = json.loads(saved.get("geo", '{"columns": {}}'))
+        return geo_metadata(pa.schema([(name, pa.binary()) for name in geo["columns"]], saved))
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise MlpmdsError(f"{input_name(source.path)} has damaged metadata: {error}") from error
 
 
-def _count(dataset: Dataset, layer: Layer, force: bool = False) -> int | None:
-    """The number of features, if the file states it."""
-    if dataset.format == GEOJSON and not force:
+def read_record(path: PathLike) -> Record | None:
+    """A map has one layer, so a file of several has no record."""
+    try:
+        reader = open_layer(Input(str(path), sniff_format(path)))
+    except SeveralLayers:
         return None
-    count = pyogrio.read_info(dataset.address, layer.name, force_feature_count=force)["features"]
-    return count if count >= 0 else None
+    return record_of(reader.schema, path)
 
 
-def _plain(field: pa.Field) -> pa.Field:
-    kind = field.type.storage_type if isinstance(field.type, pa.BaseExtensionType) else field.type
-    return pa.field(field.name, kind)
+def _storage(kind: pa.DataType) -> pa.DataType:
+    return kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
 
 
-def _id_name(dataset: Dataset, about: dict[str, Any]) -> str:
+def _time_types(layer: Layer, about: dict[str, Any]) -> dict[str, pa.DataType]:
+    """For each field of times, the first type that holds them all. Offsets from UTC need text."""
+    fields = zip(about["fields"], about["ogr_types"], strict=True)
+    fitting = {name: _TIMES for name, kind in fields if kind == "OFTDateTime"}
+    if fitting:
+        with layer.stream(columns=list(fitting), read_geometry=False) as stream:
+            for batch in stream.batches:
+                for name, kinds in fitting.items():
+                    fitting[name] = [kind for kind in kinds if _holds(kind, batch[name])]
+    return {name: kinds[0] for name, kinds in fitting.items() if kinds}
+
+
+def _holds(kind: pa.DataType, texts: pa.Array) -> bool:
+    if texts.null_count == len(texts):
+        return True
+    import pyarrow.compute as pc
+
+    try:
+        texts[:64].cast(kind)  # a failure is slow, so find most among a few
+        texts.cast(kind)
+    except pa.ArrowException:
+        return False
+    return not kind.tz or not pc.any(pc.match_substring_regex(texts, _OFFSET)).as_py()
+
+
+def _id_name(layer: Layer, about: dict[str, Any]) -> str:
     """What the file calls its features' ids. Nothing if they are row numbers, or a field too."""
+    dataset, fields = layer.dataset, list(about["fields"])
     name = about["fid_column"] if dataset.format in (GEOPACKAGE, GEODATABASE) else ""
     if dataset.format == GEOJSON:
         with mapped(dataset.path) as data:
+            found = Counter(each[0][-1:] for each in re.finditer(rb'"Feature"|"id"\s*:', data))
             name = "id" if re.search(rb'"id"\s*:\s*\d', data) else ""
-    return "" if name in about["fields"] else name
+        if "id" in fields and (hidden := min(found[b":"] - found[b'"'], found[b'"'])) > 0:
+            file, count = input_name(layer.source.path), format_count(hidden, "feature")
+            logger.warning("%s: the property id takes the place of the id of %s.", file, count)
+    return "" if name in fields else name
 
 
 def _describe(about: dict[str, Any], source: Input) -> dict[str, Any]:
