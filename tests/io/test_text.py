@@ -99,7 +99,7 @@ def test_other_encodings_need_the_flag(read):
         ("", "is empty"),
         (gzip.compress(CLEAN.encode())[:-12], "cut short"),
         (zipped(one=CLEAN, two=CLEAN), "holds 2 files"),
-        (b"\x89PNG\r\n\x1a\n", "not text"),
+        (b"\x89PNG\r\n\x1a\n", "is a picture"),
     ],
     ids=range(11),
 )
