@@ -44,6 +44,7 @@ def read(tmp_path):
         ("lat,lon\n1,2\nlat,lon\n51.5,-2.75\n-33.25,18.5\n", {"skip_rows": 2}),
         ("lat:lon\n51.5:-2.75\n-33.25:18.5\n", {"delimiter": ":"}),
         ('n lat lon\r\n "a  b"   51.5  -2.75 \r\n# a note\r\nb \t-33.25 18.5\r\n', {}),
+        ("n lat lon\n- --- ---\na 51.5 -2.75\nb -33.25 18.5\n", {}),
         ("# lat lon\n5.15e+01 -2.75\n-33.25 18.5\n", {}),
         ("n lat lon\na 51,5 -2,75\nb -33,25 18,5\n", {}),
         ("lat,lon,\n51.5,-2.75\n-33.25,18.5\n", {}),
@@ -69,6 +70,7 @@ def test_spellings_give_the_same_points(read, text, options):
         ("a,51.5,-2.75\nb,1.5,2.5\n", {}, "as numbers from 1.*`delimiter` or `skip_rows`"),
         ("a,POINT (1 2)\nb,POINT (3 4)\n", {}, "no header; give `lat_column=2`"),
         ("n lat lon\nRome 41.9 12.5\nNew York 40.7 -74\nOslo 60 11\n", {}, "line 3.*4 cells"),
+        ("n,lat,lon\na,#N/A,#N/A\nb,1,2\n", {}, "line 2: lat is '#N/A'"),
         ("lat,lon\ndeg,degrees_west\n1,2\n", {}, "line 2"),
         ("lat,lon,z\ndeg,deg,ft\n1,2,3\n", {"alt_column": "z"}, "line 2"),
         ("lat,lon\n2°45'W,51°30'N\n", {}, "line 2: lat is"),
@@ -93,6 +95,10 @@ def test_causes_are_named(read, text, options, message):
 
 def test_a_first_row_without_coordinates_is_no_header(read):
     assert read("a,,\nb,1.5,2\n", **POSITIONS).table["column_1"].to_pylist() == ["a", "b"]
+
+
+def test_wkt_may_have_no_rows(read):
+    assert read("n,WKT\n").table.column_names == ["n", "WKT"]
 
 
 def test_wkt_is_converted_from_its_srid(read):

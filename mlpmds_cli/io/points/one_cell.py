@@ -127,7 +127,12 @@ def with_wkt(reader: Reader, read: ReadOptions) -> Reader:
     ):
         return reader
     rows = reader.first_rows(names)
-    names = [name for name in names if _mostly(rows[name], _WKT)]
+    # With no rows to judge, as on a day without data, the name must do.
+    names = [
+        name
+        for name in names
+        if _mostly(rows[name], _WKT) or (name.upper() == "WKT" and not len(rows))
+    ]
     usual = [name for name in names if re.fullmatch(_WKT_NAME, name)]
     if (name := _only(usual or names, reader)) is None:
         return reader

@@ -30,7 +30,7 @@ _THOUSANDS = re.compile(r"\s*\D?[1-9]\d{3}")
 _COORDINATE = re.compile(r"(?i)[\s(\[]*([NSEW]?\s*[-+\N{MINUS SIGN}]?[.,]?\d|[A-Z ]+\(\W*\d|SRID=)")
 # An HXL hashtag, or a unit that is assumed anyway. To skip any other would lose its meaning.
 _TAG = re.compile(
-    r"(?i)#[a-z].*|\W*((dec(imal)?)?[ _.]*(deg(rees?)?|°|dd)[ _]*(n|north|e|east)?"
+    r"(?i)#[a-z]\w*( *\+\w+)*|\W*((dec(imal)?)?[ _.]*(deg(rees?)?|°|dd)[ _]*(n|north|e|east)?"
     r"|m|met(er|re)s?|wgs ?84|float|double|number)[)\]. ]*"
 )
 _QUOTED_OR_SPACES = re.compile(rb'((?<![^ \t\r\n])"(?:[^"]|"")*+")|[ \t]+')
@@ -203,10 +203,11 @@ def _header_by_position(rows: list[Row], positions: tuple[int, ...]) -> Row | No
 
 
 def _below_tags(dialect: Dialect, rows: list[Row], is_header: HeaderTest) -> Dialect:
-    """Skip each row under the header that has tags or units in all the columns that are wanted."""
+    """Skip the rows under the header that are dashes, or tags or units in the wanted columns."""
     for row in (row for row in rows if row.line > dialect.skipped):
         tagged = (_TAG.fullmatch(cell.strip()) for cell in row.cells)
-        if not is_header(list(compress(dialect.names, tagged))):
+        ruled = not re.search(r"[^\s=+-]", "".join(row.cells))
+        if not (ruled or is_header(list(compress(dialect.names, tagged)))):
             break
         tags = dialect.tags + row.last_line - dialect.skipped
         dialect = replace(dialect, skipped=row.last_line, tags=tags)
