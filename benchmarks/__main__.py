@@ -9,7 +9,17 @@ from pathlib import Path
 
 from benchmarks.harness import ROOT, WORK, Row
 
-SUITES = ("accuracy", "learning", "projecting", "scaling", "methods", "using", "judging", "gis", "mpse")
+SUITES = (
+    "accuracy",
+    "learning",
+    "projecting",
+    "scaling",
+    "methods",
+    "using",
+    "judging",
+    "gis",
+    "mpse",
+)
 PAGE = ROOT / "docs" / "benchmarks.md"
 _LIBRARIES = ("numpy", "pyarrow", "pyproj", "scikit-learn", "numba")
 

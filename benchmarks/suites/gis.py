@@ -31,7 +31,9 @@ def rows() -> Iterator[Row]:
     source = points(1_000_000)
     for label, ending, target in ("GeoParquet", "geoparquet", 2), ("GeoPackage", "gpkg", 1):
         job, output = f"`project`, 1M points, GeoPackage to {label}", WORK / f"gis-b.{ending}"
-        ours, theirs = measure(project(source, ending), peer("geopandas_to_crs", source, output), repeats=3)
+        ours, theirs = measure(
+            project(source, ending), peer("geopandas_to_crs", source, output), repeats=3
+        )
         yield faster(job, PEER, ours, theirs, at_least=target)
         yield memory(job, ours, under_mb=600)
     larger = once(project(points(4_000_000), "geoparquet"))

@@ -21,6 +21,7 @@ import shapely
 from commands import call
 
 from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.files.streams import file_version
 from mlpmds_cli.io.points.shapes import read_shapes
 from mlpmds_cli.io.points.source import open_points
 from mlpmds_cli.settings import ReadOptions
@@ -289,3 +290,23 @@ def test_a_piped_job_imports_only_what_it_needs(tmp_path, mlpmds, model, ending,
     assert not re.search(rf"\| +({absent})", done.stderr.decode())
     (tmp_path / "map").write_bytes(done.stdout)
     assert assert_towns(tmp_path / "map")["in_domain"].to_pylist() == [True] * 3
+
+
+def test_a_zip_of_several_formats_lists_them_all(tmp_path):
+    save(tmp_path / "in" / "a.shp")
+    save(tmp_path / "in" / "b.geojson")
+    archive = shutil.make_archive(tmp_path / "all", "zip", tmp_path / "in")
+    with pytest.raises(MlpmdsError, match=r"2 layers \((a\.shp|b\.geojson|, )+\)"):
+        read(archive)
+    assert_towns(archive, layer="b.geojson")
+
+
+def test_edits_that_wait_in_a_geopackages_log_are_read(tmp_path, caplog):
+    path = save(tmp_path / "in" / "a.gpkg", SPATIAL_INDEX="NO")
+    with closing(sqlite3.connect(path, isolation_level=None)) as editor:
+        editor.execute("PRAGMA journal_mode = WAL")
+        before = file_version(path)
+        editor.execute("UPDATE a SET name = 'new'")
+        assert file_version(path) != before
+        assert assert_towns(path.parent)["name"].to_pylist() == ["new"] * 3
+    assert not caplog.text

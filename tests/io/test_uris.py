@@ -80,3 +80,30 @@ def test_a_folder_of_maps(endpoint, model):
     assert (project()["maps_without_input"], project("--prune")["maps_pruned"]) == (1, 1)
     maps = {key for key in bucket.listed() if key.endswith(".parquet")}
     assert maps == {"maps/day=2/b c.parquet", "maps/z.parquet"}
+
+
+def test_gis_files_of_several_parts(endpoint, tmp_path, model):
+    import geopandas
+
+    bucket = Bucket("layers", endpoint)
+    places = geopandas.GeoSeries.from_xy([23.7, 22.9], [38.0, 40.6], crs=4326).to_crs(2100)
+    places.to_file(tmp_path / "a.shp")
+    places.to_file(tmp_path / "b.gdb", driver="OpenFileGDB")
+    for path in filter(os.path.isfile, tmp_path.rglob("*")):
+        key = f"layers/gis/{path.relative_to(tmp_path)}"
+        with bucket.system.open_output_stream(key) as file:
+            file.write(path.read_bytes())
+    call("project", bucket.uri("gis"), "--model", model, "-o", bucket.uri("map.gpkg"))
+    lines = call(
+        "project",
+        bucket.uri("map.gpkg"),
+        "--model",
+        model,
+        "--prefix",
+        "a_",
+        "-o",
+        "-",
+        "--format",
+        "csv",
+    )
+    assert lines.stdout.count("true") == 8

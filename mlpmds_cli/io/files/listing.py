@@ -24,12 +24,20 @@ from mlpmds_cli.io.files.paths import (
     split_query,
     without_query,
 )
-from mlpmds_cli.io.formats.registry import ARCHIVES, GEODATABASE, SHAPEFILE, alternatives, readable
+from mlpmds_cli.io.formats.registry import (
+    ARCHIVES,
+    GEODATABASE,
+    GEOPACKAGE,
+    SHAPEFILE,
+    alternatives,
+    readable,
+)
 from mlpmds_cli.units import format_count, format_names
 
 logger = logging.getLogger(__name__)
 
-_NOTES = re.compile(r"readme(\.\w+)?", re.IGNORECASE)
+# Notes, and what Excel and SQLite keep beside an open file.
+_NOTES = re.compile(r"readme(\.\w+)?|~\$.*|.*\.gpkg-(wal|shm)", re.IGNORECASE)
 # Those that are read, and the indexes and notes that GIS programs add.
 _SIDECAR = re.compile(r"(?i)(.*?)\.(shx|dbf|prj|cpg|sbn|sbx|qix|qpj|qmd|qml|shp\.xml)")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -100,9 +108,13 @@ def is_geodatabase(path: PathLike) -> bool:
 
 
 def files_of(path: PathLike) -> list[str]:
-    """The files that make up one input: a Shapefile and its sidecars, or those of a geodatabase."""
+    """The files that make up one input: a file and its sidecars, or those of a geodatabase."""
     if is_geodatabase(path):
         return [file.path for file in walk(str(path), 1) if not file.relative.endswith(".lock")]
+    if extension(path) in GEOPACKAGE.extensions:  # edits wait in a log while a program has it open
+        log = "-wal".join(split_query(path))
+        pending = _file_type(log) == FileType.File and file_info(log).size
+        return [str(path), log] if pending else [str(path)]
     if extension(path) not in SHAPEFILE.extensions:
         return [str(path)]
     base, query = split_query(path)

@@ -166,6 +166,11 @@ FORMATS = [
     _unread("an old or encrypted Office file, such as .xls", rb"\xd0\xcf\x11\xe0"),
     _unread("a binary workbook (.xlsb)", None, r"(?m)^xl/workbook\.bin$"),
     _unread("an OpenDocument file, such as .ods", None, r"(?m)^mimetype$"),
+    _unread(
+        "a zip file of what must be unpacked first",
+        None,
+        r"(?i)\A(.*(/|\.(xlsx?|ods|parquet|gml|tiff?|dbf|mi[fd]|pdf|zip))\n)+\Z",
+    ),
     _unread("an Access database", rb"\0\x01\0\0Standard (Jet|ACE)"),
     _unread(
         "a dBase table, without the .shp of its Shapefile", rb"\x03.[\x01-\x0c][\x01-\x1f].{8}\0\0"
@@ -184,6 +189,7 @@ FORMATS = [
         rb"7z\xbc\xaf|Rar!\x1a|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|.{257}ustar[\0 ][0 ]",
     ),
 ]
+GIS_FORMATS = [each for each in FORMATS if each.reader == GEOPACKAGE.reader]
 ARCHIVES = (".gz", ".zip")
 
 

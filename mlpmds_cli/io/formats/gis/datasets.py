@@ -25,8 +25,16 @@ from mlpmds_cli.io.files.listing import files_of
 from mlpmds_cli.io.files.paths import extension, input_name, is_pipe, local_path, without_query
 from mlpmds_cli.io.files.streams import GZIP_MARK, ZIP_MARK, file_version, open_input, reading
 from mlpmds_cli.io.formats.readers import Input, sniff_format
-from mlpmds_cli.io.formats.registry import GEODATABASE, GEOJSON, GEOPACKAGE, SHAPEFILE, Format
+from mlpmds_cli.io.formats.registry import (
+    GEODATABASE,
+    GEOJSON,
+    GEOPACKAGE,
+    GIS_FORMATS,
+    SHAPEFILE,
+    Format,
+)
 
+_BY_EXTENSION = {ending: each for each in GIS_FORMATS for ending in each.extensions + each.sidecars}
 # GDAL takes a key in any case, with escapes, in either quotes and up to a NUL.
 _CRS_MEMBER = re.compile(
     rb"""["'](?:c|\\u00[46]3)(?:r|\\u00[57]2)(?:s|\\u00[57]3)(?:\\u0000.*?)?["']\s*(?::\s*)?(?=[{/])""",
@@ -56,7 +64,7 @@ def _prepared(path: str, kind: Format, *version: object) -> list[Dataset]:
     folder = Path(temporary(tempfile.mkdtemp(prefix="mlpmds-")))
     with reading(path):
         found = _gather(path, kind, folder)
-        return [_checked(file, name, kind, input_name(path)) for name, file in found.items()]
+        return [_checked(file, name, input_name(path)) for name, file in found.items()]
 
 
 def _gather(path: str, kind: Format, folder: Path) -> dict[str, Path]:
@@ -71,7 +79,7 @@ def _gather(path: str, kind: Format, folder: Path) -> dict[str, Path]:
         mark = file.read(4)
         file.seek(0)
         if mark.startswith(ZIP_MARK):
-            return _unpack(zipfile.ZipFile(file), kind, folder, input_name(path))
+            return _unpack(zipfile.ZipFile(file), folder, input_name(path))
         if mark.startswith(GZIP_MARK):
             _copy(gzip.open(file), main)  # noqa: SIM115
         else:
@@ -96,26 +104,31 @@ def _copy(file: IO[bytes] | gzip.GzipFile, target: Path) -> None:
         shutil.copyfileobj(file, copy, 1 << 20)
 
 
-def _unpack(archive: zipfile.ZipFile, kind: Format, folder: Path, name: str) -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    for stored in (each for each in archive.infolist() if not each.is_dir()):
+def _unpack(archive: zipfile.ZipFile, folder: Path, name: str) -> dict[str, Path]:
+    """Each dataset by its name in the archive, with its extension only if formats are mixed."""
+    found: dict[PurePosixPath, Path] = {}
+    for stored in archive.infolist():
         member = PurePosixPath(stored.filename)
-        ending, inside = member.suffix.lower(), member.parent.suffix.lower() == ".gdb"
-        wanted = inside if kind == GEODATABASE else ending in kind.extensions + kind.sidecars
-        if member.name.startswith(".") or not wanted:
+        inside = member.parent.suffix.lower() in GEODATABASE.extensions
+        owner = member.parent if inside else member
+        kind = _BY_EXTENSION.get(ending := owner.suffix.lower())
+        if kind is None or stored.is_dir() or member.name.startswith("."):
             continue
-        key = str((member.parent if inside else member).with_suffix(""))
-        main = found.setdefault(key, folder / f"data{len(found)}{kind.extensions[0]}")
+        key = owner.with_suffix(kind.extensions[0])
+        main = found.setdefault(key, folder / f"data{len(found)}{key.suffix}")
         target = main.with_suffix(ending) if ending in kind.sidecars else main
         try:
             with archive.open(stored) as file:
-                _copy(file, main / member.name if kind == GEODATABASE else target)
+                _copy(file, main / member.name if inside else target)
         except RuntimeError as error:  # a password, or a compression method that Python lacks
             raise MlpmdsError(f"cannot unpack {name}: {error}; unpack it first") from error
-    return {key: main for key, main in found.items() if main.exists()}
+    found = {key: main for key, main in found.items() if main.exists()}
+    mixed = len({key.suffix for key in found}) > 1
+    return {str(key if mixed else key.with_suffix("")): main for key, main in found.items()}
 
 
-def _checked(path: Path, name: str, kind: Format, file: str) -> Dataset:
+def _checked(path: Path, name: str, file: str) -> Dataset:
+    kind = _BY_EXTENSION[path.suffix]
     if kind != GEODATABASE:
         with path.open("rb") as opened:
             packed = opened.read(4).startswith((ZIP_MARK, GZIP_MARK))

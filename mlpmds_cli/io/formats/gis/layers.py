@@ -44,9 +44,9 @@ class Layer(NamedTuple):
     @contextmanager
     def stream(self, with_ids: bool = False, **options: Any) -> Iterator[Stream]:
         """Times come as text, with their zones. Only `with_ids` is it of note if ids repeat."""
-        if self.source.format == GEOJSON:
+        if self.dataset.format == GEOJSON:
             options["DATE_AS_STRING"] = "YES"  # JSON has no dates, and GDAL would respell the text
-        if self.source.format == SHAPEFILE:
+        if self.dataset.format == SHAPEFILE:
             options["encoding"] = self.source.encoding
         options |= {"use_pyarrow": True, "datetime_as_string": True, "return_fids": True}
         harmless = () if with_ids else ("Several features with id",)
@@ -86,7 +86,7 @@ def find_layer(source: Input) -> Layer:
             while label in layers:
                 label += "_"
             layers[label] = Layer(source, place, number)
-            if geometry and not (source.format.name == "gpx" and name in _GPX_LINES):
+            if geometry and not (dataset.format.name == "gpx" and name in _GPX_LINES):
                 plausible.append(label)
     plausible = plausible or list(layers)
     if len(plausible) > 1 and not source.layer:

@@ -22,7 +22,6 @@ from mlpmds_cli.io.formats.gis.layers import Layer, find_layer
 from mlpmds_cli.io.formats.parquet.geoparquet import (
     geo_metadata,
     projjson,
-    with_geo_metadata,
     with_geometry_column,
 )
 from mlpmds_cli.io.formats.readers import Input, Piece, Reader, SeveralLayers, sniff_format
@@ -41,6 +40,7 @@ class LayerReader(Reader):
 
     place: int
     number: int
+    in_json: bool
     stored: dict[str, int]
 
     def pieces(self, names: Sequence[str], span: range) -> Iterator[Piece]:
@@ -70,7 +70,7 @@ class LayerReader(Reader):
                 f"{file}: the column {name} is not text in UTF-8; for a Shapefile give its "
                 "`encoding`, such as cp1252"
             ) from error
-        in_json = self.source.format == GEOJSON and kind == pa.float64()
+        in_json = self.in_json and kind == pa.float64()
         if in_json and (large := int(np.count_nonzero(np.abs(to_floats(column)) >= 2**53))):
             count = format_count(large, "number")
             logger.warning("%s: %s of %s over 2^53, read to 16 digits.", file, count, name)
@@ -84,7 +84,8 @@ def _feature(first: int, index: int) -> str:
 def open_layer(source: Input) -> LayerReader:
     layer = find_layer(source)
     # GeoJSON states neither a count nor a record, and each look at it is a pass over it.
-    info = {} if source.format == GEOJSON else layer.info()
+    in_json = layer.dataset.format == GEOJSON
+    info = {} if in_json else layer.info()
     saved = info.get("layer_metadata") or {}
     saved = {key: saved[key] for key in (RECORD_KEY, "geo") if key in saved and RECORD_KEY in saved}
     with layer.stream() as stream:
@@ -106,9 +107,14 @@ def open_layer(source: Input) -> LayerReader:
     if about["geometry_type"]:
         schema = with_geometry_column(schema, names[-1], _describe(about, source))
     count = layer.dataset.records if layer.dataset.records is not None else info.get("features", -1)
-    schema = with_geo_metadata(schema, geo_metadata(schema))
     return LayerReader(
-        source, schema, layer.place, layer.number, stored, row_count=count if count >= 0 else None
+        source,
+        schema,
+        layer.place,
+        layer.number,
+        in_json,
+        stored,
+        row_count=count if count >= 0 else None,
     )
 
 
