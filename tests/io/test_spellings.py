@@ -5,6 +5,7 @@ import json
 import zipfile
 
 import numpy as np
+import openpyxl
 import pyarrow.parquet as pq
 import pytest
 from commands import TOWNS, call
@@ -95,6 +96,15 @@ def test_causes_are_named(read, text, options, message):
 
 def test_a_first_row_without_coordinates_is_no_header(read):
     assert read("a,,\nb,1.5,2\n", **POSITIONS).table["column_1"].to_pylist() == ["a", "b"]
+
+
+def test_numbers_count_the_empty_margin_of_a_sheet(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [None, "51°30'N", -2.75, 7], [None, "33°15'S", 18.5, 8]:
+        book.active.append(row)
+    book.save(tmp_path / "points.xlsx")
+    batch = open_points(tmp_path / "points.xlsx", ReadOptions(**POSITIONS)).read()
+    assert batch.coordinates.tolist() == PLACES
 
 
 def test_wkt_may_have_no_rows(read):

@@ -56,8 +56,10 @@ def position_of(name: str) -> int | None:
 
 def find_column(name: str, names: Sequence[str], file: str, by_position: bool = False) -> str:
     if (found := match_column(name, names)) is None:
-        if by_position and (index := position_of(name)) is not None and index < len(names):
-            return names[index]
+        if by_position and f"column_{name}" in names:  # a sheet may have lost an empty margin
+            return f"column_{name}"
+        if by_position and name.isdecimal() and 0 < int(name) <= len(names):
+            return names[int(name) - 1]
         raise MlpmdsError(f"{file} has no column {name!r}; it has {list_names(names)}")
     return found
 
