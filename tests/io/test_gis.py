@@ -123,6 +123,12 @@ def test_json_keeps_ids_big_integers_and_the_spelling_of_dates(tmp_path, ending)
     assert found == [{"id": 7, **rows[0]}, {"id": 3, **rows[1]}]
 
 
+def test_a_crs_that_gdal_does_not_know_is_not_taken_for_wgs84(tmp_path):
+    crs = {"type": "name", "properties": {"name": "our grid"}}
+    with pytest.raises(MlpmdsError, match="is unknown; give `crs`"):
+        read(collection(tmp_path / "a.geojson", feature({}), crs=crs))
+
+
 def test_what_json_loses_is_counted(tmp_path, caplog):
     features = feature({"id": "a", "n": 2**60 + 1}, id="x"), feature({"id": "a", "n": 0.5}, id="y")
     read(collection(tmp_path / "a.geojson", *features))
@@ -253,7 +259,7 @@ def test_no_reference_is_followed(tmp_path, server, mlpmds, model):
     assert errors.count("its CRS as a link") == 3
     assert "virtual table far" in errors
     assert "vrt.kml is a GDAL virtual file (VRT)" in errors
-    assert {path.stem for path in (tmp_path / "maps").glob("*.parquet")} == {"named", "network"}
+    assert {path.stem for path in (tmp_path / "maps").glob("*.parquet")} == {"network"}
 
 
 @pytest.mark.parametrize(

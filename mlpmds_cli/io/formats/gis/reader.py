@@ -16,7 +16,7 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import RECORD_KEY, Record, record_of
 from mlpmds_cli.io.files.paths import PathLike, input_name
 from mlpmds_cli.io.formats.columns import to_floats
-from mlpmds_cli.io.formats.gis.datasets import mapped
+from mlpmds_cli.io.formats.gis.datasets import Dataset, mapped
 from mlpmds_cli.io.formats.gis.gdal import OTHER_GEOMETRY
 from mlpmds_cli.io.formats.gis.layers import Layer, find_layer
 from mlpmds_cli.io.formats.parquet.geoparquet import (
@@ -105,7 +105,7 @@ def open_layer(source: Input) -> LayerReader:
         raise MlpmdsError(f"{input_name(source.path)} has two columns of one name; rename one")
     schema = pa.schema([(name, kinds[index]) for name, index in stored.items()], saved)
     if about["geometry_type"]:
-        schema = with_geometry_column(schema, names[-1], _describe(about, source))
+        schema = with_geometry_column(schema, names[-1], _describe(about, layer))
     count = layer.dataset.records if layer.dataset.records is not None else info.get("features", -1)
     return LayerReader(
         source,
@@ -179,7 +179,7 @@ def _id_name(layer: Layer, about: dict[str, Any]) -> str:
     return "" if name in fields else name
 
 
-def _describe(about: dict[str, Any], source: Input) -> dict[str, Any]:
+def _describe(about: dict[str, Any], layer: Layer) -> dict[str, Any]:
     """The geometry's entry in a `geo` record. A layer of lines or polygons may hold multiples."""
     kind, crs = about["geometry_type"].removeprefix("Multi"), about["crs"]
     kinds = [about["geometry_type"]] if kind.startswith("Point") else [kind, f"Multi{kind}"]
@@ -188,5 +188,14 @@ def _describe(about: dict[str, Any], source: Input) -> dict[str, Any]:
     if crs is None or re.match(r'\w+\["Undefined (geographic|Cartesian) SRS', crs):
         return described | {"crs": None}
     if crs in ("EPSG:4326", "EPSG:4979", "OGC:CRS84"):
-        return described
-    return described | {"crs": projjson(crs, f"the CRS of {input_name(source.path)}")}
+        return described | ({"crs": None} if _names_other_crs(layer.dataset) else {})
+    return described | {"crs": projjson(crs, f"the CRS of {input_name(layer.source.path)}")}
+
+
+def _names_other_crs(dataset: Dataset) -> bool:
+    """GDAL takes GeoJSON for WGS84 if it does not know the CRS that the file names."""
+    if dataset.format != GEOJSON:
+        return False
+    with mapped(dataset.path) as data:
+        named = re.search(rb'"crs"\s*:\s*\{[^{}]*"properties"\s*:\s*\{([^}]*)', data)
+        return named is not None and not re.search(rb"(?i)4326|4979|(CRS|WGS)\W?84", named[1])
