@@ -29,6 +29,12 @@ def sum_by(groups: Ints, values: Floats | None, count: int = 0) -> Floats:
     return np.bincount(groups, values, count).astype(np.float64, copy=False)
 
 
+def ranges(counts: Ints) -> tuple[Ints, Ints]:
+    """Every pair (i, j) with j below `counts[i]`, in order."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+
+
 def squared_lengths(vectors: Floats) -> Floats:
     """Of (k, ...) vectors."""
     return np.einsum("k...,k...->...", vectors, vectors)

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any, TypeVar
 
+# Metres on the map by which the edge of a line or polygon may stray.
+EDGE_TOLERANCE = 10.0
 DEFAULT_SEED = 0
 # A pass of MDS over all pairs of this many takes about a minute.
 MOST_POINTS = 300_000
@@ -130,6 +132,7 @@ class ProjectSettings:
     map_crs: str | PathLike[str] | None = None
     max_outside: float | None = None
     prune: bool = False
+    tolerance: float = EDGE_TOLERANCE
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ LAYERS = [
     "sampling",
     "mds",
     "model",
+    "shapes",
     "quality",
     "pipeline",
     "mpse",

@@ -41,6 +41,13 @@ def _output_or_pipe(ctx: click.Context, option: click.Parameter, output: str | N
         metavar="SHARE",
         help="Write the map, but exit 1 if a larger share of a map's points is outside the domain.",
     ),
+    click.option(
+        "--tolerance",
+        type=options.Finite(0.001),
+        default=ProjectSettings.tolerance,
+        metavar="METRES",
+        help="How far the edge of a line or polygon may stray from its true course.",
+    ),
     click.option("--prune", is_flag=True, help="Delete a folder's maps whose input is gone."),
 )
 @options.read
@@ -54,10 +61,11 @@ def command(
     read: ReadOptions,
     workers: Workers,
 ) -> Outcome:
-    """Apply a model to any number of points.
+    """Apply a model to any number of points, lines or polygons.
 
-    The map is the input, with map_x, map_y and in_domain added. Into a folder goes a map of each
-    file, and a later run does only the files that are new or changed.
+    The map is the input, with map_x, map_y and in_domain added; lines and polygons get
+    map_geometry. Into a folder goes a map of each file, and a later run does only the files that
+    are new or changed.
 
     \b
     Example:

@@ -80,6 +80,10 @@ class OnBase:
     def _inverse(self) -> Inverse:
         return Inverse(self._earth, self.from_chart, self.chart_jacobian)
 
+    @property
+    def tear(self) -> Floats | None:
+        return self._earth.chart.inverse(np.array([[0.0], [self._earth.rim]]))
+
     def grid(self, nodes: int) -> tuple[Floats, Bools]:
         base = self._earth
         lattice, cell = base.domain.lattice(1, base.rim), base.domain.cell
@@ -181,6 +185,10 @@ class Triangulated(OnBase):
 
     def _place(self, plane: Floats, coordinates: Floats, remoteness: Floats) -> Floats:
         return self.landmarks.place(coordinates)
+
+    @property
+    def tear(self) -> None:
+        """The far side of the Earth lies over the near side."""
 
     def moved(self, linear: Floats, offset: Floats) -> Self:
         return type(self)(self.base.moved(linear, offset), self.landmarks.moved(linear, offset))

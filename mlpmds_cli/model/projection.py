@@ -55,7 +55,7 @@ class Exported(NamedTuple):
 class Projection(Protocol):
     """A function from (P, n) coordinates to (dim, n) positions, and the domain that it is for.
 
-    `inverse`, `jacobian`, `grid` and `crs` are only asked of a flat map of the Earth's surface.
+    `inverse`, `jacobian`, `tear`, `grid` and `crs` are only asked of a flat map of the Earth.
     Each class also has `restored(stored, space)`, the opposite of `stored`.
     """
 
@@ -70,6 +70,10 @@ class Projection(Protocol):
 
     def jacobian(self, coordinates: Floats) -> Floats:
         """Map metres, x and y, for each metre east and north; (2, 2, n)."""
+
+    @property
+    def tear(self) -> Floats | None:
+        """Degrees, (2, 1), of the place that the map spreads over its whole rim, if it has one."""
 
     def grid(self, nodes: int) -> tuple[Floats, Bools]:
         """Degrees, (2, rows, columns), of a grid over the domain, and which nodes are on Earth."""

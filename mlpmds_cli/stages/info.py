@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts.models import load_model
+from mlpmds_cli.io.artifacts.models import MODEL_FILE, load_model
 from mlpmds_cli.io.artifacts.records import read_record
 from mlpmds_cli.io.files.streams import PathLike, input_name
 from mlpmds_cli.io.formats.readers import open_reader
@@ -40,6 +40,7 @@ def info(path: PathLike) -> InfoSummary:
             key: value
             for key, value in record.details.items()
             if key in ("figures", "features") or not isinstance(value, dict | list)
+            if key != MODEL_FILE
         }
         reader = open_reader(path)
         about |= {"rows": reader.row_count, "columns": reader.schema.names}

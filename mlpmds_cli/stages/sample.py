@@ -71,4 +71,8 @@ def _usable(reduce: Reduce, batch: PointBatch) -> tuple[RowCounts, Any]:
         return batch.counts, None
     rows = slice(None) if batch.usable.all() else batch.usable
     weights = None if batch.weights is None else batch.weights[rows]
+    if batch.shapes is not None:
+        from mlpmds_cli.shapes.spreading import spread
+
+        return batch.counts, reduce(*spread(batch.shapes.take(rows), weights)[:2])
     return batch.counts, reduce(batch.coordinates[:, rows], weights)

@@ -175,8 +175,8 @@ def test_every_dialect_of_wkb(read):
 @pytest.mark.parametrize(
     ("shape", "about", "message"),
     [
-        (shapely.box(0, 0, 1, 1).wkb, {}, "row 1.*holds Polygon"),
-        (b"", {"geometry_types": ["MultiPolygon"]}, "holds MultiPolygon"),
+        (shapely.box(0, 0, 1, 1).wkb, {"geometry_types": ["Point"]}, "row 1.*is a Polygon"),
+        (b"", {"geometry_types": ["MultiPolygon"]}, "has lines or polygons"),
         (struct.pack("<BId", 1, 1, 5.0), {}, "not a point in WKB"),
         (shapely.Point(1, 2).wkb, {"crs": None}, "unknown; give `crs`"),
     ],

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.provenance import (
     as_recorded,
@@ -55,12 +55,16 @@ class MapTable:
     carried: pa.Table
     counts: RowCounts
     axes: tuple[str, ...]
-    ends: int = 1
+    numbers: Ints | None = None
 
     @property
-    def row_numbers(self) -> np.ndarray:
-        """From 1. Rows with several places, or `ends`, are here once for each."""
-        return np.tile(np.arange(1, len(self.usable) // self.ends + 1, dtype=np.uint32), self.ends)
+    def row_numbers(self) -> Ints:
+        """From 1. A row with several places, or with a shape, is here once for each point."""
+        return (
+            np.arange(1, len(self.usable) + 1, dtype=np.uint32)
+            if self.numbers is None
+            else self.numbers
+        )
 
     @property
     def placed(self) -> Bools:
@@ -250,10 +254,10 @@ def _end_to_end(tables: list[MapTable]) -> MapTable:
         joined("coordinates"),
         joined("weights"),
         joined("usable"),
-        _joined([table.carried for table in tables]),
+        joined_tables([table.carried for table in tables]),
         sum((table.counts for table in tables), RowCounts()),
         tuple(name for table in tables for name in table.axes),
-        len(tables),
+        joined("row_numbers"),
     )
 
 
@@ -334,13 +338,13 @@ def _gather(
         coordinates,
         rest[0] if weights else None,
         usable[: counts.rows],
-        _joined(tables),
+        joined_tables(tables),
         counts,
         tuple(dict.fromkeys(name for file in source.files for name in file.axes.names)),
     )
 
 
-def _joined(tables: list[pa.Table]) -> pa.Table:
+def joined_tables(tables: list[pa.Table]) -> pa.Table:
     """Tables end to end. A column stays a dictionary only if it is one in them all."""
     if any(table.schema != tables[0].schema for table in tables):
         tables = [pa.table(list(map(whole, each.columns)), each.column_names) for each in tables]

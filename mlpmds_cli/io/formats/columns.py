@@ -39,12 +39,18 @@ def to_table(columns: Mapping[str, Any]) -> pa.Table:
 
 def text_column(texts: Sequence[str | None], valid: Bools | None = None) -> pa.Array:
     """A column of texts; None is null."""
-    encoded = [(text or "").encode() for text in texts]
+    encoded = [None if text is None else text.encode() for text in texts]
+    return bytes_column(encoded, valid).view(pa.string())
+
+
+def bytes_column(values: Sequence[bytes | None], valid: Bools | None = None) -> pa.Array:
+    """A column of bytes; None is null."""
+    encoded = [value or b"" for value in values]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     if valid is None:
-        valid = np.array([text is not None for text in texts], dtype=bool)
+        valid = np.array([value is not None for value in values], dtype=bool)
     buffers = [validity(valid), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+    return pa.Array.from_buffers(pa.binary(), len(encoded), buffers)
 
 
 def validity(valid: Bools | None) -> pa.Buffer | None:

@@ -1,16 +1,18 @@
 """Which columns of a table hold its coordinates, and in what CRS."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.paths import input_name
+from mlpmds_cli.io.formats.columns import Column
 from mlpmds_cli.io.formats.numbers import holds_numbers
-from mlpmds_cli.io.formats.parquet.geoparquet import geo_metadata
+from mlpmds_cli.io.formats.parquet.geoparquet import decode_points, geo_metadata
 from mlpmds_cli.io.formats.readers import Layout, Reader
 from mlpmds_cli.io.points.coordinates import (
     Axes,
@@ -18,7 +20,6 @@ from mlpmds_cli.io.points.coordinates import (
     ColumnAxes,
     FeatureAxes,
     GeometryAxes,
-    not_points,
 )
 from mlpmds_cli.io.points.datum import axis_unit, source_crs, to_degrees
 from mlpmds_cli.io.points.marks import NO_MARKS, find_marks
@@ -33,11 +34,16 @@ from mlpmds_cli.io.points.names import (
 )
 from mlpmds_cli.io.points.notation import Notation, Scaled, angles, length
 from mlpmds_cli.io.points.one_cell import PairColumn, WktReader, find_pair_column
+from mlpmds_cli.io.points.shape_axes import MapShapeAxes, ShapeAxes
 from mlpmds_cli.settings import ReadOptions
 
 MAP_GEOMETRY = "map_geometry"
 _FLAGS = "`lat_column` and `lon_column`"
+_ENCODINGS = ["wkb"] + [n + k for n in ("", "multi") for k in ("point", "linestring", "polygon")]
 _DEGREES_ON_WGS84 = ("EPSG:4326", "OGC:CRS84")
+
+# The pieces of a column, by its name.
+Cells = Callable[[str], Iterable[Column]]
 
 
 class SeveralPairsError(MlpmdsError):
@@ -72,24 +78,39 @@ def text_layout(read: ReadOptions) -> Layout:
 
 def axes_of(reader: Reader, read: ReadOptions) -> Axes:
     """`find_axes`, also where only the cells show that one column holds the whole place."""
-    file = input_name(reader.source.path)
+    file, cells = input_name(reader.source.path), partial(_cells, reader)
     if isinstance(reader, WktReader):
         read = replace(read, lat_column=None, lon_column=None)
-        return find_axes(reader.schema, read, file)
-    return find_axes(reader.schema, read, file, find_pair_column(reader, read))
+        return find_axes(reader.schema, read, file, cells=cells)
+    return find_axes(reader.schema, read, file, find_pair_column(reader, read), cells)
+
+
+def _cells(reader: Reader, name: str) -> Iterable[Column]:
+    """A column in pieces. Of a live pipe, only its first rows can be seen."""
+    if reader.source.live:
+        return [reader.first_rows([name])[name]]
+    pieces = (piece for span in reader.spans() for piece in reader.pieces([name], span))
+    return (piece.load()[name] for piece in pieces)
 
 
 def find_axes(
-    schema: pa.Schema, read: ReadOptions, file: str, both: PairColumn | None = None
+    schema: pa.Schema,
+    read: ReadOptions,
+    file: str,
+    both: PairColumn | None = None,
+    cells: Cells = lambda _: (),
 ) -> Axes:
     """The columns that the options name, or else the one plausible choice."""
     if read.features:
         if read.lat_column or read.lon_column or read.alt_column or read.crs:
             raise MlpmdsError(f"`features` takes the place of {_FLAGS}, `alt_column` and `crs`")
+        if on_map := _map_geometry(schema, read.features):
+            return MapShapeAxes((), NO_MARKS, on_map)
         features = tuple(find_column(name, schema.names, file) for name in read.features)
         return FeatureAxes(tuple(map(Scaled, features)), NO_MARKS)
     crs = _checked_crs(read.crs)  # a bad CRS is the first thing to mend
-    geometry = None if read.lat_column or read.lon_column else _find_geometry(schema, read, file)
+    named = read.lat_column or read.lon_column
+    geometry = None if named else _find_geometry(schema, read, file, cells)
     pair = () if geometry or both else _find_pair(schema.names, read, crs, file)
     names = [field.name for field in schema if holds_numbers(field.type) or field.name in pair]
     marks = NO_MARKS if read.include_outliers else find_marks(names)
@@ -97,7 +118,7 @@ def find_axes(
     if read.alt_column is not None:
         altitude.append(length(find_column(read.alt_column, schema.names, file)))
     if geometry:
-        return GeometryAxes(tuple(altitude), marks, *geometry)
+        return replace(geometry, notations=tuple(altitude), marks=marks)
     if both:
         if crs is not None and not source_crs(crs).is_geographic:
             raise MlpmdsError(
@@ -171,29 +192,52 @@ def _only(pairs: list[ColumnPair], file: str) -> tuple[str, str]:
     return pairs[0].north, pairs[0].east
 
 
-def _find_geometry(
-    schema: pa.Schema, read: ReadOptions, file: str
-) -> tuple[str | None, str] | None:
-    """The CRS and name of the primary geometry, or of the first that is not a map's own.
-
-    Columns of latitude and longitude go before it, unless it is declared as points in a known CRS.
-    """
+def geometry_column(schema: pa.Schema) -> str | None:
+    """The primary geometry, or the first that is not a map's own."""
     geo = geo_metadata(schema)
     listed = [geo["primary_column"], *geo["columns"]] if geo else []
-    if (name := next((each for each in listed if not each.endswith(MAP_GEOMETRY)), None)) is None:
+    return next((each for each in listed if not each.endswith(MAP_GEOMETRY)), None)
+
+
+def _find_geometry(
+    schema: pa.Schema, read: ReadOptions, file: str, cells: Cells
+) -> GeometryAxes | None:
+    """Columns of latitude and longitude go before geometry with no CRS, and undeclared points."""
+    if (name := geometry_column(schema)) is None:
         return None
-    about, kind = geo["columns"][name], schema.field(name).type
+    about = geo_metadata(schema)["columns"][name]
     declared, crs = about.get("geometry_types", []), about.get("crs", "OGC:CRS84")
-    others = [each for each in declared if not each.startswith("Point")]
-    if geographic_pairs(schema.names) and (others or not declared or not crs):
+    has_pair, encoding = geographic_pairs(schema.names), str(about.get("encoding", "WKB"))
+    if has_pair and not crs:
         return None
-    kind = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind
-    readable = {"x", "y"} <= set(kind.names) if pa.types.is_struct(kind) else kind.num_fields == 0
-    if others or not readable:
-        raise not_points(file, name, " and ".join(others) or str(about.get("encoding")))
     if not read.crs and crs is None:
         raise MlpmdsError(f"{file} says that the CRS of {name} is unknown; give `crs`")
-    return _checked_crs(read.crs or crs), name
+    if encoding.lower() not in _ENCODINGS:
+        raise MlpmdsError(f"{file}: the column {name} has the unknown encoding {encoding[:40]!r}")
+    if declared or encoding.upper() != "WKB":
+        shapes = any(not each.lower().startswith("point") for each in declared or [encoding])
+    else:
+        shapes = any((decode_points(piece)[1] > 1).any() for piece in cells(name))
+    if not shapes:
+        usual = has_pair and not declared
+        return None if usual else GeometryAxes((), NO_MARKS, _checked_crs(read.crs or crs), name)
+    if read.alt_column:
+        raise MlpmdsError(f"{file} has lines or polygons, which take no `alt_column`")
+    edges = str(about.get("edges", "planar"))
+    return ShapeAxes((), NO_MARKS, _checked_crs(read.crs or crs), name, encoding, edges)
+
+
+def _map_geometry(schema: pa.Schema, features: Sequence[str]) -> str | None:
+    """The geometry that is named as the only feature, or that a map has in place of x and y."""
+    columns = geo_metadata(schema).get("columns", {})
+    if len(features) == 1 and (features[0] in columns or features[0].endswith(MAP_GEOMETRY)):
+        return match_column(features[0], schema.names)
+    if not features[0].endswith("map_x") or match_column(features[0], schema.names):
+        return None
+    # Other programs rename the column, and keep its CRS.
+    ours = (name for name, about in columns.items() if "mlpmds" in str(about.get("crs")))
+    named = features[0].removesuffix("map_x") + MAP_GEOMETRY
+    return match_column(named, schema.names) or next(ours, None)
 
 
 def _checked_crs(crs: str | dict[str, Any] | None) -> str | None:

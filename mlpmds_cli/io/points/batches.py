@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,9 @@ from mlpmds_cli.io.formats.columns import conform
 from mlpmds_cli.io.points.cells import OR_SKIP, TableCells
 from mlpmds_cli.io.points.marks import HUGE
 from mlpmds_cli.units import format_count
+
+if TYPE_CHECKING:
+    from mlpmds_cli.shapes.edges import Shapes
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class PointBatch:
 
     `coordinates` is (P, n), all NaN for a row that has none or invalid ones. `usable` marks the
     rows to learn from or score: they have coordinates, and are not at 0/0 or marked as outliers.
+    Rows of lines and polygons have `shapes`, and coordinates only to say that they have one.
     """
 
     table: pa.Table | None
@@ -60,11 +65,24 @@ class PointBatch:
     usable: Bools
     counts: RowCounts
     other_ends: tuple["PointBatch", ...] = ()
+    shapes: "Shapes | None" = None
 
     @property
     def ends(self) -> tuple["PointBatch", ...]:
         """The batch for each of a row's places. Only the first has the table and the counts."""
         return (self, *self.other_ends)
+
+    def geometry(self) -> "Shapes":
+        """The shapes, or the places as points: a folder may have files of both."""
+        import shapely
+
+        from mlpmds_cli.shapes.edges import Shapes
+
+        if self.shapes is not None:
+            return self.shapes
+        points = shapely.points(*self.coordinates[1::-1])
+        points[np.isnan(self.coordinates[0])] = None
+        return Shapes(points)
 
 
 def read_weights(cells: TableCells, column: str, located: Bools) -> Floats:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from mlpmds_cli.io.points.notation import Notation
 from mlpmds_cli.io.points.one_cell import PairColumn
 from mlpmds_cli.io.points.sexagesimal import parse_pairs
 
+if TYPE_CHECKING:
+    from mlpmds_cli.shapes.edges import Shapes
+
 _SWAPPED = "and with x and y swapped it is inside"
 
 
@@ -28,6 +31,7 @@ class Located(NamedTuple):
     known: Bools
     at_zero: Bools
     outlier: Bools
+    shapes: "Shapes | None" = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Axes(ABC):
 
     notations: tuple[Notation, ...]
     marks: OutlierMarks
+
+    has_shapes: ClassVar[bool] = False
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -218,7 +224,10 @@ class GeometryAxes(EarthAxes):
         (x, y), codes = decode_points(cells.table[self.geometry])
         faulty = codes != 1
         if cells.strict and faulty.any() and codes[row := int(np.argmax(faulty))] in WKB_TYPES:
-            raise not_points(cells.place(row), self.geometry, WKB_TYPES[codes[row]])
+            raise MlpmdsError(
+                f"{cells.place(row)}: {self.geometry} is a {WKB_TYPES[codes[row]]}, where points "
+                "are declared or came first; save it as a file that declares its geometry's types"
+            )
         cells.reject(faulty, self.geometry, "which is not a point in WKB or WKT; mend it")
         return super()._coordinates([y, x, *numbers], cells)
 
@@ -228,13 +237,6 @@ class GeometryAxes(EarthAxes):
         """A geometry's CRS is seldom a guess, and a program may project the world into it."""
         most = 2 * swapped.sum() > len(swapped)
         _reject_places(swapped & most, places, cells, f"{outside}, {_SWAPPED}; swap them")
-
-
-def not_points(where: str, column: str, kind: str) -> MlpmdsError:
-    return MlpmdsError(
-        f"{where}: the column {column} holds {kind} geometry, and only points can be mapped; "
-        "make points of it first, such as centroids"
-    )
 
 
 def _packed(places: Floats) -> str | None:

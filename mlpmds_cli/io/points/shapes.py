@@ -13,7 +13,7 @@ from mlpmds_cli.io.files.paths import PathLike, input_name
 from mlpmds_cli.io.formats.columns import Column, text_column, to_arrow, whole
 from mlpmds_cli.io.formats.parquet.geoparquet import decode_points, encode_points, geo_metadata
 from mlpmds_cli.io.formats.readers import Reader
-from mlpmds_cli.io.points.axes import MAP_GEOMETRY
+from mlpmds_cli.io.points.axes import geometry_column
 from mlpmds_cli.io.points.datum import to_degrees
 from mlpmds_cli.io.points.filters import parse_condition
 from mlpmds_cli.io.points.source import open_table
@@ -38,13 +38,6 @@ def read_shapes(paths: PathLike | Iterable[PathLike], read: ReadOptions) -> np.n
             raise MlpmdsError(f"{input_name(file.path)} has no geometry, and other inputs have")
         shapes += _file_shapes(file, reader, column, read)
     return np.concatenate(shapes)
-
-
-def geometry_column(schema: pa.Schema) -> str | None:
-    """The primary geometry, or the first that is not a map's own."""
-    geo = geo_metadata(schema)
-    listed = [geo["primary_column"], *geo["columns"]] if geo else []
-    return next((each for each in listed if not each.endswith(MAP_GEOMETRY)), None)
 
 
 def _file_shapes(

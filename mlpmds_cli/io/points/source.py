@@ -130,7 +130,8 @@ class PointFile:
     def _read_end(self, axes: Axes, cells: TableCells) -> _EndRead:
         """One place of each row. That it is invalid says nothing of the row's others."""
         cells = replace(cells, invalid=np.zeros_like(cells.invalid))
-        parsed, coordinates, known, at_zero, outlier = axes.read(cells, self.extra.values())
+        located = axes.read(cells, self.extra.values())
+        parsed, coordinates, known, at_zero, outlier, shapes = located
         usable = known & ~outlier if self.options.include_zero else known & ~(outlier | at_zero)
         weights = read_weights(cells, self.weight_column, known) if self.weight_column else None
         kinds = {
@@ -140,9 +141,8 @@ class PointFile:
             "rows_zero_weight": np.zeros_like(known) if weights is None else known & (weights == 0),
             "rows_marked_outlier": outlier,
         }
-        return _EndRead(
-            PointBatch(None, coordinates, weights, {}, usable, RowCounts()), parsed, kinds
-        )
+        batch = PointBatch(None, coordinates, weights, {}, usable, RowCounts(), shapes=shapes)
+        return _EndRead(batch, parsed, kinds)
 
     def _filter(self, table: pa.Table, piece: Piece) -> TableCells:
         def place(index: int) -> str:
@@ -231,6 +231,10 @@ class PointSource:
         return tuple(end.prefix for end in self.files[0].ends)
 
     @property
+    def has_shapes(self) -> bool:
+        return any(file.axes.has_shapes for file in self.files)
+
+    @property
     def is_text(self) -> bool:
         return all(file.reader.source.format.text for file in self.files)
 
@@ -272,6 +276,11 @@ class PointSource:
 
     def check_one_place(self) -> None:
         """For a caller that would take a row's first place, and lose the others."""
+        if self.has_shapes:
+            raise MlpmdsError(
+                f"{self.name} has lines or polygons, and here each row must be a point; make "
+                "points of them with `mlpmds sample`, or give `lat_column` and `lon_column`"
+            )
         if len(self.prefixes) > 1:
             places = ", ".join(
                 "/".join(filter(None, end.axes.choice)) for end in self.files[0].ends

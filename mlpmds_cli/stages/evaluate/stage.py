@@ -6,6 +6,7 @@ from pathlib import Path
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.maps import MapFile, open_map
 from mlpmds_cli.io.artifacts.reports import write_report
+from mlpmds_cli.io.artifacts.shape_maps import with_shapes
 from mlpmds_cli.io.files.paths import extension
 from mlpmds_cli.io.files.streams import atomic_output, check_outputs
 from mlpmds_cli.io.formats.writers import format_of
@@ -48,7 +49,7 @@ def evaluate(
     is_page = extension(output or "") in (".html", ".htm")
     if output and output != "-" and not (is_page or format_of(output)):
         raise MlpmdsError(f"{output} must end in .html, .parquet or .csv")
-    file = open_map(path, read, settings.columns)
+    file = with_shapes(open_map(path, read, settings.columns), model_path)
     if file.kind == "cloud":
         if reference is None:
             raise MlpmdsError(f"{file.name} is a cloud; give the true points with `reference`")

@@ -20,7 +20,7 @@ from mlpmds_cli.io.points.names import match_column
 from mlpmds_cli.io.points.source import PointSource, open_files
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.model.projection import Placing, Tissot, tissot
-from mlpmds_cli.settings import ReadOptions
+from mlpmds_cli.settings import EDGE_TOLERANCE, ReadOptions
 
 
 class Added(NamedTuple):
@@ -61,6 +61,7 @@ class Forward:
     prefix: str = ""
     distortion: bool = False
     crs: dict[str, Any] | None = None
+    tolerance: float = field(default=EDGE_TOLERANCE, kw_only=True)
 
     @property
     def adds_geometry(self) -> bool:
@@ -88,8 +89,8 @@ class Forward:
         if self.distortion:
             fields += [(name, pa.float64()) for name in Tissot._fields]
         if self.crs is None:
-            return _extended(schema, fields, self.prefix)
-        schema = _extended(schema, [*fields, (MAP_GEOMETRY, pa.binary())], self.prefix)
+            return extended(schema, fields, self.prefix)
+        schema = extended(schema, [*fields, (MAP_GEOMETRY, pa.binary())], self.prefix)
         about = {"geometry_types": ["Point"], "crs": self.crs}
         return with_geometry_column(schema, self.prefix + MAP_GEOMETRY, about)
 
@@ -117,13 +118,17 @@ class Backward:
 
     model: Model = field(repr=False)
     prefix: str = ""
+    tolerance: float = field(default=EDGE_TOLERANCE, kw_only=True)
     adds_geometry = False
 
     def open(self, files: list[InputFile], read: ReadOptions, once: bool = False) -> PointSource:
-        if len(read.features) not in (0, 2):
-            raise MlpmdsError("with `inverse`, `features` names the map's x and y columns")
         if read.features:
-            return open_files(files, read, once=once)
+            source = open_files(files, read, once=once)
+            if len(read.features) != 2 and not source.has_shapes:
+                raise MlpmdsError(
+                    "with `inverse`, `features` names the map's x and y columns, or its geometry"
+                )
+            return source
         record = None if is_pipe(files[0].path) else read_record(files[0].path)
         axes = map_columns(2, str(record.details.get("prefix", "")) if record else "")
         source = open_files(files, replace(read, features=tuple(axes)), once=once)
@@ -141,7 +146,7 @@ class Backward:
 
     def extend(self, schema: pa.Schema) -> pa.Schema:
         fields = [("map_latitude", pa.float64()), ("map_longitude", pa.float64())]
-        return _extended(schema, fields, self.prefix)
+        return extended(schema, fields, self.prefix)
 
     def __call__(self, batch: PointBatch) -> Added:
         coordinates, inside = _where_given(self.model.projection.inverse, batch.coordinates)
@@ -172,5 +177,5 @@ def _where_given(function: Placing, points: Floats) -> tuple[Floats, Bools]:
     return values, marks
 
 
-def _extended(schema: pa.Schema, fields: list[tuple[str, pa.DataType]], prefix: str) -> pa.Schema:
+def extended(schema: pa.Schema, fields: list[tuple[str, pa.DataType]], prefix: str) -> pa.Schema:
     return pa.schema([*schema, *((prefix + name, kind) for name, kind in fields)], schema.metadata)

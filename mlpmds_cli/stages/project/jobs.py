@@ -88,6 +88,10 @@ def write_map(
     if chosen.text and is_pipe(output) and source.is_live:
         # Threads would hold back the answer to one line until more lines came.
         source, workers = source.without_delay(), Workers(jobs=1)
+    if source.has_shapes:
+        from mlpmds_cli.stages.project.shapes import for_shapes
+
+        addition = for_shapes(addition, as_text=not chosen.geometry)
     addition = for_each_end(addition, source)
     schema = addition.extend(source.schema)
     check_names(source, schema.names[len(source.schema) :])

@@ -13,6 +13,7 @@ from mlpmds_cli.io.files.streams import check_outputs
 from mlpmds_cli.io.formats.flat import ChangedCells
 from mlpmds_cli.io.formats.parquet.geoparquet import LOCAL_METRES, projjson
 from mlpmds_cli.io.formats.writers import check_rows, format_of, output_format
+from mlpmds_cli.io.points.axes import MAP_GEOMETRY
 from mlpmds_cli.io.points.source import PointSource, RowCounts
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.results import inline
@@ -94,7 +95,9 @@ def check_map(source: PointSource, destination: Destination, dim: int) -> None:
         )
     if not read.where:
         check_rows(chosen, source.row_count or 0)
-    names = (*map_columns(dim), "in_domain")
+    if source.has_shapes and dim != 2:
+        raise MlpmdsError(f"{source.name} has lines or polygons, whose map must have `dim=2`")
+    names = (*([MAP_GEOMETRY] if source.has_shapes else map_columns(dim)), "in_domain")
     check_names(
         source, [destination.prefix + end + name for end in source.prefixes for name in names]
     )
@@ -105,7 +108,7 @@ def _addition(model: Model, destination: Destination, settings: ProjectSettings)
     prefix, chosen = destination.prefix, format_of(named or destination.path)
     if settings.inverse:
         model.earth_map("`inverse`")
-        return Backward(model, prefix)
+        return Backward(model, prefix, tolerance=settings.tolerance)
     if settings.distortion:
         model.earth_map("`distortion`")
     crs = None
@@ -113,7 +116,7 @@ def _addition(model: Model, destination: Destination, settings: ProjectSettings)
     if spatial or settings.geometry or settings.map_crs:
         model.earth_map(spatial or "`geometry`")
         crs = _read_crs(settings.map_crs, model) if settings.map_crs else LOCAL_METRES
-    return Forward(model, prefix, settings.distortion, crs)
+    return Forward(model, prefix, settings.distortion, crs, tolerance=settings.tolerance)
 
 
 def _read_crs(path: PathLike, model: Model) -> dict[str, Any]:

@@ -16,6 +16,8 @@ from mlpmds_cli.io.formats.registry import GEOJSON, SHAPEFILE
 
 # GDAL shows the points of a GPX file's tracks and routes a second time, joined into lines.
 _GPX_LINES = ("tracks", "routes")
+# GDAL's quick Arrow reader of FlatGeobuf overwrites the geometries before a null one.
+pyogrio.set_gdal_config_options({"OGR_FLATGEOBUF_STREAM_BASE_IMPL": "YES"})
 
 
 class Stream(NamedTuple):
