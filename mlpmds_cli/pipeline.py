@@ -13,6 +13,7 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.embed import Embedding, embed_points
 from mlpmds_cli.mds.landmarks import fit_landmarks
 from mlpmds_cli.mds.loss import Advance, ignore
+from mlpmds_cli.mds.objectives import DEFAULT_OBJECTIVE
 from mlpmds_cli.mds.orientation import fit_rigid
 from mlpmds_cli.mds.search import Search
 from mlpmds_cli.model.fit.training import Trainer
@@ -160,7 +161,9 @@ class Pipeline:
         return model, chosen, eigenvalues, drawn
 
     def recorded(self, settings: MdsSettings | LandmarkSettings) -> dict[str, Any]:
-        """Settings as an artifact keeps them, with their metric spelled out."""
+        """Settings as an artifact keeps them, with their metric and objective spelled out."""
+        if isinstance(settings, MdsSettings):
+            settings = replace(settings, objective=settings.objective or DEFAULT_OBJECTIVE)
         return asdict(settings) | {"metric": self.space.metric.name}
 
     def _landmarks(self, scan: Scan, drawn: Drawn, settings: LandmarkSettings) -> Floats:

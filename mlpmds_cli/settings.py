@@ -14,6 +14,7 @@ EDGE_TOLERANCE = 10.0
 DEFAULT_SEED = 0
 # A pass of MDS over all pairs of this many takes about a minute.
 MOST_POINTS = 300_000
+MOST_DIMENSIONS = 16
 # Each name stands for an object, which `lookup` loads.
 SAMPLERS = {
     "cells": "sampling.samplers:CellSampler",
@@ -30,6 +31,7 @@ OBJECTIVES = {
     "stress": "mds.objectives:STRESS",
     "sammon": "mds.objectives:SAMMON",
     "log": "mds.objectives:LOG",
+    "relative": "mds.objectives:RELATIVE",
 }
 SOLVERS = ("lbfgs", "smacof", "classical")
 ACTIVATIONS = ("isru", "tanh", "relu")
@@ -44,7 +46,7 @@ CHOICES: dict[str, Collection[Any]] = {
     "metric": METRICS,
     "objective": OBJECTIVES,
     "solver": SOLVERS,
-    "dim": (1, 2, 3),
+    "dim": range(1, MOST_DIMENSIONS + 1),
     "activation": ACTIVATIONS,
     "optimizer": OPTIMIZERS,
     "inputs": NETWORK_INPUTS,
@@ -79,6 +81,15 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
+class DistanceOptions:
+    """A table of measured `distances`, its columns, and the column of the points that it names."""
+
+    distances: str | PathLike[str] | None = None
+    pair_columns: tuple[str, ...] = ()
+    id_column: str | None = None
+
+
+@dataclass(frozen=True)
 class SampleSettings:
     """How to reduce a table to a sample."""
 
@@ -90,10 +101,14 @@ class SampleSettings:
 
 @dataclass(frozen=True)
 class MdsSettings:
-    """Which distances to keep, and how. No metric means geodesic, or Euclidean for features."""
+    """Which distances to keep, and how.
+
+    No metric means geodesic, or Euclidean for features. No objective means stress, or relative
+    error for a map of travel times.
+    """
 
     metric: str | None = None
-    objective: str = "stress"
+    objective: str | None = None
     solver: str = "lbfgs"
     dim: int = 2
     max_passes: int = 300

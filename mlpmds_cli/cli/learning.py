@@ -37,7 +37,9 @@ metric = choice(
     None,
     "The true distance.  [default: geodesic; features: euclidean]",
 )
-dim = option("--dim", click.IntRange(1, 3), MdsSettings.dim, "Dimensions of the map.")
+dim = option(
+    "--dim", click.IntRange(1, settings.MOST_DIMENSIONS), MdsSettings.dim, "Dimensions of the map."
+)
 scaling = bundle(
     "scaling",
     MdsSettings,
@@ -46,7 +48,8 @@ scaling = bundle(
         "--objective",
         settings.OBJECTIVES,
         MdsSettings.objective,
-        "stress favours long distances, log short ones; sammon is between.",
+        "stress favours long distances, log and relative short ones; sammon is between.  "
+        "[default: stress; with --distances, relative]",
     ),
     choice("--solver", settings.SOLVERS, MdsSettings.solver, "How to find the layout."),
     dim,

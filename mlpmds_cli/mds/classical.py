@@ -30,6 +30,16 @@ def classical_mds(
     return _positions(values, vectors / roots[:, None], dim)
 
 
+def landmark_layout(rows: Floats, among: Floats, dim: int) -> Floats:
+    """(dim, n) positions, from (k, n) distances to landmarks and the (k, k) ones among those.
+
+    x = -L (d² - mean d²) / 2 lambda, for the landmarks' classical layout L and its eigenvalues.
+    """
+    positions, eigenvalues = classical_mds(among, dim)
+    squares = np.square(rows) - np.square(among).mean(axis=1, keepdims=True)
+    return -0.5 * (positions / np.where(eigenvalues > 0, eigenvalues, 1)[:, None]) @ squares
+
+
 def classical_layout(
     distances: Distances, weights: Floats, dim: int, jobs: int | None = 1
 ) -> tuple[Floats, Floats]:

@@ -10,7 +10,7 @@ from mlpmds_cli.mds.distances import MOST_STORED, DistanceMatrix
 from mlpmds_cli.mds.loss import loss_of
 from mlpmds_cli.mds.metrics import Metric
 from mlpmds_cli.mds.objectives import STRESS
-from mlpmds_cli.mds.problem import Problem
+from mlpmds_cli.mds.problem import MatrixProblem, Problem
 from mlpmds_cli.mds.search import Search
 from mlpmds_cli.mds.solvers import Layout
 
@@ -53,7 +53,7 @@ def embed_matrix(matrix: Floats, search: Search) -> Embedding:
     kept, twins = np.unique(twins, return_inverse=True)
     if len(kept) < len(twins):
         distances = distances.take(kept)
-    problem = Problem(distances, np.bincount(twins) / len(twins))
+    problem = MatrixProblem(distances, np.bincount(twins) / len(twins))
     return _embed(problem, twins, np.ones(len(twins)), search)
 
 

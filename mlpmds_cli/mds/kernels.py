@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Floats, Ints
 
 Formula = Callable[..., Any]
 
@@ -113,6 +113,37 @@ def block_kernel(distance: Formula) -> Callable[..., None]:
                 block[i, j] = distance(x * x + y * y + z * z, 2 * (equator + own_z) - z, z)
 
     return _compiled(fill, distance)
+
+
+@cache
+def pair_kernel(residual: Formula) -> Callable[..., float]:
+    """The loop that sums w r² over a list of pairs of (n, dim) points, and adds to its gradient."""
+
+    def pairs(
+        points: Floats,
+        first: Ints,
+        second: Ints,
+        true: Floats,
+        weights: Floats,
+        epsilon: float,
+        gradient: Floats,
+    ) -> float:
+        total = 0.0
+        for pair in range(len(true)):
+            i, j, square = np.uint64(first[pair]), np.uint64(second[pair]), 0.0
+            for axis in range(points.shape[1]):
+                square += (points[i, axis] - points[j, axis]) ** 2
+            on_map = np.sqrt(square)
+            error, slope = residual(on_map, true[pair], epsilon)
+            loss, factor = loss_and_factor(error, slope, on_map, TINY)
+            total += weights[pair] * loss
+            for axis in range(points.shape[1]):
+                term = 2 * weights[pair] * factor * (points[i, axis] - points[j, axis])
+                gradient[i, axis] += term
+                gradient[j, axis] -= term
+        return total
+
+    return _compiled(pairs, residual)
 
 
 def _compiled(loop: Formula, *formulas: Formula) -> Formula:

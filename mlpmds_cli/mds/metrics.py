@@ -87,6 +87,12 @@ class Metric(VectorDistances):
         return PlaceProblem(cls.of(coordinates), weights, coordinates, cls.over_the_surface)
 
 
+class Measured(Metric):
+    """No formula gives it: a table does, for some pairs of places."""
+
+    name, over_the_surface = "measured", True
+
+
 class Straight(Metric):
     """Euclidean, between the `points` that coordinates stand for."""
 

@@ -17,6 +17,9 @@ from mlpmds_cli.settings import OBJECTIVES
 # artanh(t) / t - 1, in powers of t squared, and the bits of the float32 root of a half.
 _L1, _L2, _L3, _L4 = map(np.float32, (1 / 3, 1 / 5, 1 / 7, 1 / 9))
 _LOG_TWO, _ROOT_HALF_BITS = np.float32(np.log(2)), np.float32(np.sqrt(0.5)).view(np.int32)
+# Relative errors under this count by their square, so that the loss is smooth.
+_SMOOTH = np.float32(0.03)
+DEFAULT_OBJECTIVE = "stress"
 
 
 class Measure(NamedTuple):
@@ -40,8 +43,8 @@ class Objective:
     measure: Measure | None
 
 
-def objective_named(name: str) -> Objective:
-    return lookup(OBJECTIVES, name, "`objective`")
+def objective_named(name: str | None) -> Objective:
+    return lookup(OBJECTIVES, name or DEFAULT_OBJECTIVE, "`objective`")
 
 
 @formula
@@ -65,6 +68,16 @@ def _log_ratio(on_map: Any, true: Any, epsilon: Any) -> tuple[Any, Any]:
 
 
 @formula
+def _relative(on_map: Any, true: Any, epsilon: Any) -> tuple[Any, Any]:
+    """r² = sqrt(e² + c²) - c for e = (m - d) / d: the relative error, under a pseudo-Huber loss."""
+    scale = true / (true + epsilon) / (true + epsilon)
+    error = (on_map - true) * scale
+    size = np.sqrt(error * error + _SMOOTH * _SMOOTH)
+    root = np.sqrt(size + _SMOOTH)
+    return error / root, scale * root / (TWO * size)
+
+
+@formula
 def _log(ratio: Any) -> Any:
     """The logarithm. For the compiled loop it is spelled out, as a call to libm stops SIMD."""
     if not isinstance(ratio, np.float32):
@@ -79,6 +92,7 @@ def _log(ratio: Any) -> Any:
     return np.float32(np.int32(power)) * _LOG_TWO + TWO * (t + t * series)
 
 
+RELATIVE = Objective(_relative, relative=True, measure=None)
 STRESS = Objective(_difference, relative=False, measure=None)
 SAMMON = Objective(
     _sammon, True, Measure("sammon_error", "Sammon's error", lambda loss, of: loss / (of() or 1))

@@ -68,10 +68,11 @@ def earth_frame(
     if len(positions) == 1:
         trends = np.cov(positions, target, aweights=weights, ddof=0)[0, 1:]
         target = target[[np.argmax(np.abs(trends))]]
-    if len(positions) == 3:
+    if len(positions) >= 3:
         origin = np.array([chart.latitude, chart.longitude])
         offsets = cartesian(coordinates) - cartesian(origin)[:, None]
         target = np.vstack([target, local_axes(origin)[2] @ offsets])
+        target = np.pad(target, ((0, len(positions) - 3), (0, 0)))
     return fit_rigid(positions, target, near, mirror)
 
 

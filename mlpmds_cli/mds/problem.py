@@ -3,6 +3,7 @@
 Stress has local minima, so a few starts are tried on a coarse problem.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -21,6 +22,7 @@ from mlpmds_cli.sampling.cells import partition, representatives
 
 _CENTRES_SCORED, _CENTRES_TRIED = 60, 5
 _RANDOM_STARTS = 4
+_PAIRS_TRIED, _MOST_STARTS = 60_000, 100
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,23 @@ class Problem:
     def exact(self) -> "Problem":
         """The same items, with distances that are slow and exact."""
         return self
+
+
+class MatrixProblem(Problem):
+    """Measured distances may be far from Euclidean, and then have many local minima."""
+
+    def starts(self, dim: int, loss: Loss, seed: int) -> list[Floats]:
+        starts = super().starts(dim, loss, seed)
+        return starts + list(shaken(starts[0], len(self) ** 2 // 2, seed))
+
+
+def shaken(start: Floats, pairs: int, seed: int) -> Iterator[Floats]:
+    """More starts, from nearly this one to random ones. The fewer the pairs, the more there are."""
+    random = np.random.default_rng([seed, 1])
+    # With more axes there are fewer local minima.
+    count = min(_PAIRS_TRIED // max(pairs, 1), _MOST_STARTS) // max(len(start) - 2, 1)
+    for shake in np.geomspace(0.2, 5, count):
+        yield (start + random.normal(0, shake * start[0].std(), start.shape)) / np.hypot(1, shake)
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,6 @@ def _fixed_projections(
 
 def _cloud_table(data: Keypoints | ViewMatrices, result: Reconstruction) -> pa.Table:
     placed = result.views > 0
-    labels = [None, *(doubt.label for doubt in Doubt if doubt)]
     wrong_in: list[str | None] = [None] * len(placed)
     for view, point in result.wrong.T.tolist():
         wrong_in[point] = ", ".join(filter(None, [wrong_in[point], data.view_ids[view]]))
@@ -123,7 +122,7 @@ def _cloud_table(data: Keypoints | ViewMatrices, result: Reconstruction) -> pa.T
             "views": result.views,
             "residual": to_arrow(result.residuals, placed),
             "determined": result.determined,
-            "doubt": text_column(labels).take(to_arrow(result.doubts)),
+            "doubt": text_column(Doubt.labels()).take(to_arrow(result.doubts)),
             "wrong_in": text_column(wrong_in),
         }
     )
@@ -161,14 +160,13 @@ def _summary(
     fit_scales: bool,
     seconds: float,
 ) -> CloudSummary:
-    counts = np.bincount(result.doubts, minlength=len(Doubt)).tolist()
     by_view = zip(data.view_ids, result.view_stress.tolist(), result.scales.tolist(), strict=True)
     return CloudSummary(
         input="keypoints" if isinstance(data, Keypoints) else "matrices",
         projections="fixed" if fixed else "variable",
         points=len(data.point_ids),
-        determined=counts[Doubt.NONE],
-        undetermined={doubt.label: counts[doubt] for doubt in Doubt if doubt and counts[doubt]},
+        determined=int(result.determined.sum()),
+        undetermined=Doubt.tally(result.doubts),
         stress=result.stress,
         stress_without_wrong_matches=result.kept_stress,
         views=[

@@ -1,11 +1,11 @@
 """Which points the views determine, judged by the covariance of the fit."""
 
 from dataclasses import replace
-from enum import IntEnum
 
 import numpy as np
 
 from mlpmds_cli.arrays import Bools, Floats, Ints, squared_lengths
+from mlpmds_cli.doubts import Reason
 from mlpmds_cli.mpse.bundle import CameraSystem, Fit
 from mlpmds_cli.mpse.cameras import Freedom, orthonormal
 from mlpmds_cli.mpse.observations import Observations, homogeneous
@@ -21,7 +21,7 @@ _MAX_ANCHORS = 24
 _FLAT, _SOLID = 2.0, 25.0
 
 
-class Doubt(IntEnum):
+class Doubt(Reason):
     """Why a point's place is not determined. A higher reason hides a lower."""
 
     NONE = 0
@@ -32,10 +32,6 @@ class Doubt(IntEnum):
     DISPUTED = 5
     SEEN_ONCE = 6
     UNSEEN = 7
-
-    @property
-    def label(self) -> str:
-        return self.name.lower().replace("_", " ")
 
 
 def find_doubts(
