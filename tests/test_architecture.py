@@ -20,6 +20,7 @@ LAYERS = [
     "shapes",
     "quality",
     "pipeline",
+    "travel",
     "mpse",
     "io",
     "report",

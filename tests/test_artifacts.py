@@ -10,7 +10,7 @@ VERSIONS = sorted((ROOT / "tests" / "artifacts").iterdir())
 pytestmark = pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
 
 
-@pytest.mark.parametrize("name", ["model", "landmarks", "polar", "features"])
+@pytest.mark.parametrize("name", ["model", "landmarks", "polar", "features", "travel"])
 def test_a_model_still_gives_its_map(summary, tmp_path, folder, name):
     old, new = folder / f"{name}-map.parquet", tmp_path / "map.parquet"
     figures = summary(

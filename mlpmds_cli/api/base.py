@@ -2,8 +2,9 @@
 
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -29,12 +30,13 @@ from mlpmds_cli.io.artifacts.samples import map_columns
 from mlpmds_cli.io.files.streams import PathLike
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.model.projection import tissot
-from mlpmds_cli.model.spaces import space_of
+from mlpmds_cli.model.spaces import Space, space_of
 from mlpmds_cli.pipeline import Pipeline, Reduce, Scan
 from mlpmds_cli.settings import DEFAULT_SEED
 from mlpmds_cli.threads import keep_freed_memory, ordered_map
 
 _TASK_ROWS = 1 << 17
+AnyPipeline = TypeVar("AnyPipeline", bound=Pipeline)
 RandomState = int | np.random.RandomState | np.random.Generator | None
 
 
@@ -82,11 +84,16 @@ class MapEstimator(TransformerMixin, BaseEstimator):
             return ordered_map(task, batches, self._jobs)
 
         space = space_of(features, None, self.metric)
-        # With more BLAS threads than one, the model would depend on the number of cores.
-        with _pools().limit(limits=1):
-            model = self._learn(Pipeline(space, _seed(self.random_state), self._jobs), scan)
+        with self._learning(Pipeline, space) as pipeline:
+            model = self._learn(pipeline, scan)
         self.model_ = model.weighted_by(weight_column(X, sample_weight))
         return self
+
+    @contextmanager
+    def _learning(self, kind: type[AnyPipeline], space: Space) -> Iterator[AnyPipeline]:
+        # With more BLAS threads than one, the model would depend on the number of cores.
+        with _pools().limit(limits=1):
+            yield kind(space, _seed(self.random_state), self._jobs)
 
     def transform(self, X: Any) -> Floats:
         """Positions, (n, dim), in metres for places. A row with a NaN gets NaN."""

@@ -1,8 +1,14 @@
 """MLP-MDS and Landmark MDS as scikit-learn transformers."""
 
+from typing import Any, Self
+
 from mlpmds_cli.api.base import MapEstimator, RandomState
+from mlpmds_cli.api.distances import join_distances
+from mlpmds_cli.api.inputs import check_degrees
 from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.mds.metrics import Measured
 from mlpmds_cli.model.model import Model
+from mlpmds_cli.model.spaces import Travel
 from mlpmds_cli.pipeline import Pipeline, Scan
 from mlpmds_cli.settings import (
     CHOICES,
@@ -15,6 +21,7 @@ from mlpmds_cli.settings import (
     TrainSettings,
     settings_from,
 )
+from mlpmds_cli.travel.pipeline import TravelPipeline, check_applicable
 
 
 class MLPMDS(MapEstimator):
@@ -39,7 +46,7 @@ class MLPMDS(MapEstimator):
         weights: bool = SampleSettings.weights,
         eps_km: tuple[float, ...] = SampleSettings.eps_km,
         metric: str | None = MdsSettings.metric,
-        objective: str = MdsSettings.objective,
+        objective: str | None = MdsSettings.objective,
         solver: str = MdsSettings.solver,
         dim: int = MdsSettings.dim,
         max_passes: int = MdsSettings.max_passes,
@@ -60,6 +67,34 @@ class MLPMDS(MapEstimator):
         self.layers, self.activation, self.optimizer = layers, activation, optimizer
         self.inputs, self.epochs, self.learning_rate = inputs, epochs, learning_rate
         self.random_state, self.n_jobs = random_state, n_jobs
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        distances: Any = None,
+        id_column: str | None = None,
+    ) -> Self:
+        """Learn the map of the rows of `X`. `sample_weight` says whose distances matter.
+
+        `distances` are measured ones, such as travel times: a file, a table of from, to and value,
+        or a square matrix. Their ids are those of `id_column`, or else of the column `id`, or else
+        the index or the numbers of the rows. `held_out_` then has the error on unseen places.
+        """
+        if distances is None:
+            return super().fit(X, y, sample_weight)
+        if sample_weight is not None or self.order == "features":
+            raise MlpmdsError("`distances` are between places, and have their own weights")
+        sampling, scaling = _settings(self, SampleSettings), _settings(self, MdsSettings)
+        check_applicable(sampling, scaling, training := _settings(self, TrainSettings))
+        check_degrees(coordinates := self._coordinates(X, fitting=True))
+        places, pairs = join_distances(X, coordinates, distances, id_column, self.include_zero)
+        with self._learning(TravelPipeline, Travel(Measured)) as pipeline:
+            learned = pipeline.learn_measured(places, pairs, scaling, training)
+        self.model_, embedding, self.held_out_, _ = learned
+        self.stress_ = embedding.stress
+        return self
 
     def _learn(self, pipeline: Pipeline, scan: Scan) -> Model:
         sampling, scaling = _settings(self, SampleSettings), _settings(self, MdsSettings)

@@ -4,7 +4,7 @@ import click
 
 from mlpmds_cli.cli import options
 from mlpmds_cli.cli.reporting import Outcome, reported
-from mlpmds_cli.settings import ReadOptions
+from mlpmds_cli.settings import DistanceOptions, ReadOptions
 
 
 @click.command("eval")
@@ -31,6 +31,7 @@ from mlpmds_cli.settings import ReadOptions
     type=click.Choice(["rigid", "similarity", "affine"]),
     help="How a cloud is moved onto its reference.  [default: rigid]",
 )
+@options.distances("Score the map against this table of measured distances.")
 @options.position_columns
 @options.read
 @options.seed
@@ -42,6 +43,7 @@ def command(
     reference: str | None,
     model_path: str | None,
     max_rmse: float | None,
+    measured: DistanceOptions,
     read: ReadOptions,
     columns: tuple[str, ...],
     pairs: int | None,
@@ -58,7 +60,17 @@ def command(
     Example:
       mlpmds eval map.parquet --model model.npz -o report.html
       mlpmds eval utm.csv --x-column easting --y-column northing --max-rmse 250
+      mlpmds eval map.parquet --distances other-routes.parquet
     """
+    if measured.distances:
+        if reference or model_path or pairs or unweighted or alignment:
+            raise click.UsageError(
+                "--distances takes no --reference, --model, --pairs, --unweighted or --alignment"
+            )
+        from mlpmds_cli.stages.evaluate.measured import evaluate_measured
+
+        found, text = evaluate_measured(path, read, measured, columns, output, jobs)
+        return Outcome(found, text, None if max_rmse is None else found.failed_gate(max_rmse))
     from mlpmds_cli.stages.evaluate.stage import EvalSettings, evaluate, failed_gate
 
     settings = EvalSettings(columns, pairs, unweighted, alignment, seed, jobs)

@@ -25,9 +25,8 @@ def command(artifact: str) -> Outcome:
     summary = info(artifact)
     shown = {key: value for key, value in as_json(summary).items() if key != "settings"}
     if summary.kind == "model" and not shown["features"]:
-        shown |= {
-            key: format_length(shown[key]) for key in ("domain_margin", "width") if key in shown
-        }
+        metres = ["domain_margin"] + ["width"] * (shown["metric"] != "measured")
+        shown |= {key: format_length(shown[key]) for key in metres if key in shown}
         shown["tear"] = _tear(shown.get("tear"))
     settings = summary.settings
     staged = all(isinstance(value, dict) for value in settings.values())

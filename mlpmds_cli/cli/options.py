@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from mlpmds_cli.io.formats.registry import output_names
-from mlpmds_cli.settings import DEFAULT_SEED, Destination, ReadOptions, Workers
+from mlpmds_cli.settings import DEFAULT_SEED, Destination, DistanceOptions, ReadOptions, Workers
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -195,6 +195,25 @@ read = bundle(
     single("--layer", metavar="NAME", help="Layer or sheet, of a file that has several."),
     single("--crs", help="CRS of projected x and y columns, such as EPSG:32634."),
 )
+
+
+id_column = single("--id-column", metavar="NAME", help="Column of the rows' ids.  [default: id]")
+
+
+def distances(what: str) -> Decorator:
+    """`--distances`, described as `what`, and the options that go with it, as `measured`."""
+    return bundle(
+        "measured",
+        DistanceOptions,
+        single("--distances", type=click.Path(readable=False), help=what),
+        single(
+            "--pair-columns",
+            type=ListOf(click.STRING),
+            metavar="FROM,TO,VALUE[,WEIGHT]",
+            help="Columns of a long table of distances.  [default: by their names]",
+        ),
+        id_column,
+    )
 
 
 def position_columns(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,7 +4,7 @@ import click
 
 from mlpmds_cli.cli import options
 from mlpmds_cli.cli.reporting import Outcome, reported
-from mlpmds_cli.settings import ReadOptions
+from mlpmds_cli.settings import DistanceOptions, ReadOptions
 
 
 @click.command("plot")
@@ -22,6 +22,7 @@ from mlpmds_cli.settings import ReadOptions
 @click.option("--model", "model_path", type=click.Path(), help="The map's model, for a graticule.")
 @click.option("--distortion", is_flag=True, help="Draw the map over its model's distortion.")
 @click.option("--title", help="Heading of the figure.  [default: the file's name]")
+@options.distances("Draw a map's errors against this table of measured distances.")
 @options.position_columns
 @options.read
 @options.jobs
@@ -35,6 +36,7 @@ def command(
     distortion: bool,
     title: str | None,
     columns: tuple[str, ...],
+    measured: DistanceOptions,
     read: ReadOptions,
     jobs: int | None,
 ) -> Outcome:
@@ -47,8 +49,10 @@ def command(
     """
     if distortion and (color or not model_path):
         raise click.UsageError("--distortion needs --model, and does not go with --color")
+    if measured.distances and (color or model_path):
+        raise click.UsageError("--distances does not go with --color or --model")
     from mlpmds_cli.stages.plot import PlotSettings, plot
 
-    settings = PlotSettings(columns, color, model_path, distortion, title, jobs)
+    settings = PlotSettings(columns, color, model_path, distortion, title, jobs, measured)
     summary = plot(path, output, image_format, read, settings)
     return Outcome(summary, "" if output == "-" else f"Drew the {summary.kind} in {output}.")

@@ -6,6 +6,7 @@ from mlpmds_cli.cli import learning, options
 from mlpmds_cli.cli.reporting import Outcome, reported
 from mlpmds_cli.settings import (
     Destination,
+    DistanceOptions,
     MdsSettings,
     ReadOptions,
     SampleSettings,
@@ -19,6 +20,7 @@ from mlpmds_cli.settings import (
 @options.new_map
 @options.save_model
 @learning.align_to
+@options.distances("Map these measured distances between some rows, such as travel times.")
 @options.read
 @learning.sampling
 @learning.scaling
@@ -37,6 +39,7 @@ def command(
     scaling: MdsSettings,
     training: TrainSettings,
     align_to: str | None,
+    measured: DistanceOptions,
 ) -> Outcome:
     """Learn the best flat map of some points, and put them on it.
 
@@ -46,12 +49,21 @@ def command(
     Example:
       mlpmds run places.csv -o map.parquet --save-model model.npz
       mlpmds run allCountries.zip --where country_code=GR -o greece.csv
+      mlpmds run addresses.csv --distances routes.parquet --dim 8 -o map.parquet
     """
     wanted = options.wanted_map(destination, save_model)
-    from mlpmds_cli.report.learning import map_lines, training_lines
+    from mlpmds_cli.report.learning import map_lines, mapped_line, training_lines
     from mlpmds_cli.stages.run import MapJob
 
     job = MapJob(points, read, workers, wanted, save_model, seed)
+    if measured.distances:
+        from mlpmds_cli.report.measured import held_out_line, table_lines
+        from mlpmds_cli.stages.measured import run_measured
+
+        found = run_measured(job, measured, sampling, scaling, training, align_to)
+        mapped = mapped_line(found.written.description, found.written.rows_outside)
+        lines = [*table_lines(found.distances), mapped, *training_lines(found.training)]
+        return Outcome(found, "\n".join([*lines, held_out_line(found.held_out)]))
     summary = job.run(sampling, scaling, training, align_to)
     rows, more = summary.new.written, training_lines(summary.training)
     return Outcome(

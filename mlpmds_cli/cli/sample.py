@@ -12,6 +12,7 @@ from mlpmds_cli.units import format_count
 @options.points
 @options.destination("The sample.  [default: -]", default="-")
 @learning.sampling
+@options.id_column
 @options.read
 @options.seed
 @options.workers
@@ -21,10 +22,13 @@ def command(
     destination: Destination,
     read: ReadOptions,
     sampling: SampleSettings,
+    id_column: str | None,
     seed: int,
     workers: Workers,
 ) -> Outcome:
     """Choose a few weighted points that stand for all.
+
+    Rows keep their ids, if they have any.
 
     \b
     Example:
@@ -33,7 +37,7 @@ def command(
     """
     from mlpmds_cli.stages.sample import sample
 
-    summary = sample(points, destination, read, sampling, seed, workers)
+    summary = sample(points, destination, read, sampling, seed, workers, id_column)
     return Outcome(
         summary, f"Chose {format_count(summary.points, 'point')} from {summary.description}."
     )

@@ -30,5 +30,6 @@ def command(
 
     summary = train(embedding, output, training, seed, align_to)
     units, points = "x".join(map(str, summary.training.layers)), summary.training.points
-    head = f"Trained a network of {units} units on {format_count(points, 'point')}."
+    model = f"a network of {units} units" if units else "a spline"
+    head = f"Trained {model} on {format_count(points, 'point')}."
     return Outcome(summary, "\n".join([head, *training_lines(summary.training)]))

@@ -21,6 +21,7 @@ KINDS = {
     "corrected": "model.learned:Corrected",
     "direct": "model.learned:Direct",
     "landmarks": "model.learned:Triangulated",
+    "gridded": "model.gridded:Gridded",
 }
 _BASE_ARRAYS = (
     *("principal_axes", "principal_offset", "linear", "offset", "domain_corner", "domain_cell"),
@@ -64,7 +65,7 @@ class Model:
         )
         raise MlpmdsError(
             f"{purpose} needs a two-dimensional map of the Earth; this model "
-            + (fault if self.space.has_north else "maps features, not places")
+            + (fault if self.space.has_north else self.space.no_earth_map)
         )
 
     def stored(self) -> Stored:

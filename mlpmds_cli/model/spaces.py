@@ -11,7 +11,7 @@ from mlpmds_cli.arrays import Floats
 from mlpmds_cli.earth.coordinates import cartesian
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.lookup import lookup
-from mlpmds_cli.mds.metrics import Euclidean, Geodesic, Metric
+from mlpmds_cli.mds.metrics import Euclidean, Geodesic, Measured, Metric
 from mlpmds_cli.model.bases import AzimuthalBase, Base, PrincipalBase
 from mlpmds_cli.results import Length
 from mlpmds_cli.sampling.samplers import Sampler
@@ -33,6 +33,7 @@ class Space:
     true_metric: ClassVar[type[Metric]]
     base: ClassVar[type[Base]]
     has_north: ClassVar[bool]
+    no_earth_map: ClassVar[str] = "maps features, not places"
 
     @property
     def noun(self) -> str:
@@ -67,6 +68,13 @@ class Earth(Space):
         return cartesian(coordinates)
 
 
+class Travel(Earth):
+    """Places whose distances were measured, in a unit of their own."""
+
+    has_north, noun = False, "measured distances"
+    no_earth_map = "is of measured distances"
+
+
 class Features(Space):
     true_metric, base, has_north = Euclidean, PrincipalBase, False
 
@@ -89,5 +97,7 @@ def space_of(features: Sequence[str], altitude: str | None, metric: str | None) 
         if metric not in (None, Euclidean.name):
             raise MlpmdsError(f"`metric={metric}` is for places; features are Euclidean")
         return Features(Euclidean, tuple(features))
+    if metric == Measured.name:
+        return Travel(Measured)
     chosen: type[Metric] = lookup(METRICS, metric or Geodesic.name, "`metric`")
     return Earth(chosen, altitude=None if chosen.over_the_surface else altitude)

@@ -115,7 +115,7 @@ def _plane(positions: Floats) -> tuple[Floats, list[str]]:
     if len(positions) == 1:
         spread = np.random.default_rng(0).random(positions.shape[1]) * np.ptp(positions) / 5
         return np.vstack([positions, spread]), ["one dimension, spread upward at random"]
-    return positions[:2], ["three dimensions, seen along map_z"] * (len(positions) > 2)
+    return positions[:2], [f"the first two of {len(positions)} axes"] * (len(positions) > 2)
 
 
 def _some_rows(places: Floats, positions: Floats, viewport: Viewport) -> tuple[Floats, Floats]:

@@ -49,6 +49,11 @@ def report_page(
     }
     if model is not None:
         drawings["Distortion"] = partial(draw_distortion, model, points=rows.positions)
+    return page(name, sections, drawings)
+
+
+def page(name: str, sections: list[Section], drawings: dict[str, Callable[[str], Figure]]) -> bytes:
+    """Sections, and figures by their titles."""
     images = [_image(title, draw) for title, draw in drawings.items()]
     title, (first, *others) = f"mlpmds report: {name}", map(_section, sections)
     lines = [

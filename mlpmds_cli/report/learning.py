@@ -20,13 +20,15 @@ def training_lines(training: Training) -> list[str]:
     return lines
 
 
-def map_lines(rows: str, outside: int | None, estimate: Estimate, more: list[str]) -> list[str]:
-    """The rows of a new map, `more` lines, its scale, and last its error.
-
-    If no map was written, it is not known how many are `outside`.
-    """
+def mapped_line(rows: str, outside: int | None) -> str:
+    """If no map was written, it is not known how many rows are `outside`."""
     beyond = f"; {outside:,} outside the model's domain" if outside else ""
-    lines = [f"{'Learned from' if outside is None else 'Mapped'} {rows}{beyond}.", *more]
+    return f"{'Learned from' if outside is None else 'Mapped'} {rows}{beyond}."
+
+
+def map_lines(rows: str, outside: int | None, estimate: Estimate, more: list[str]) -> list[str]:
+    """The rows of a new map, `more` lines, its scale, and last its error."""
+    lines = [mapped_line(rows, outside), *more]
     if (least := estimate.least_scale) and (greatest := estimate.greatest_scale):
         lines.append(f"Scale: from {_scale_at(least)} to {_scale_at(greatest)}.")
     error = (

@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import Record
 from mlpmds_cli.io.artifacts.samples import (
-    PRECOMPUTED,
     Origin,
     embedding_details,
     learning_weights,
@@ -21,12 +20,11 @@ from mlpmds_cli.io.artifacts.samples import (
 from mlpmds_cli.io.files.listing import list_inputs
 from mlpmds_cli.io.files.paths import PathLike
 from mlpmds_cli.io.files.streams import check_outputs
-from mlpmds_cli.io.formats.columns import text_column, to_arrow, to_table
-from mlpmds_cli.io.formats.writers import output_format, write_table
+from mlpmds_cli.io.formats.columns import to_arrow
+from mlpmds_cli.io.formats.writers import write_table
 from mlpmds_cli.io.points.source import PointSource, RowCounts, open_points
-from mlpmds_cli.mds.embed import Embedding, embed_matrix
+from mlpmds_cli.mds.embed import Embedding
 from mlpmds_cli.mds.objectives import objective_named
-from mlpmds_cli.mds.search import Search
 from mlpmds_cli.model.spaces import space_of
 from mlpmds_cli.pipeline import Pipeline
 from mlpmds_cli.results import Length, as_json, inline, optional
@@ -87,7 +85,7 @@ def mds(
 ) -> MdsSummary:
     """Write a table with each row's position added."""
     check_outputs([destination.path], points)
-    source, used, before = _open(points, read)
+    source, used, before = open_sample(points, read)
     origin = Origin.restored(
         before.details, Origin.of(used)._replace(weighted_by=read.weight_column)
     )
@@ -129,7 +127,9 @@ def _check_size(source: PointSource, jobs: int | None) -> None:
         )
 
 
-def _open(points: Sequence[PathLike], read: ReadOptions) -> tuple[PointSource, ReadOptions, Record]:
+def open_sample(
+    points: Sequence[PathLike], read: ReadOptions
+) -> tuple[PointSource, ReadOptions, Record]:
     """The source, the options that it was opened with, and its record if it is a sample."""
     if as_sample := sample_options(list_inputs(points)[0].path, read):
         if read.where or read.weight_column:
@@ -138,32 +138,6 @@ def _open(points: Sequence[PathLike], read: ReadOptions) -> tuple[PointSource, R
     source = open_points(points, read)
     record = source.record
     return source, read, record if record and record.kind == "sample" else Record("table")
-
-
-def mds_precomputed(
-    matrix: PathLike,
-    destination: Destination,
-    encoding: str | None,
-    scaling: MdsSettings,
-    seed: int | None,
-    jobs: int | None,
-) -> MdsSummary:
-    """Write the label and position of each item of a distance matrix."""
-    from mlpmds_cli.io.matrices.distances import read_matrix
-
-    check_outputs([output := destination.path], [matrix])
-    output_format(output, destination.table_format)
-    labels, distances = read_matrix(matrix, encoding)
-    seed, count = DEFAULT_SEED if seed is None else seed, len(distances)
-    embedding = embed_matrix(distances, Search(scaling, seed, jobs))
-    log.info("A matrix has no north: x is the widest direction, and the map may be a mirror image.")
-    names = text_column(labels or list(map(str, range(count))))
-    columns = dict(zip(map_columns(scaling.dim), embedding.positions, strict=True))
-    figures = LayoutFigures.of(embedding, scaling, in_metres=False)
-    details = {"metric": PRECOMPUTED, "prefix": "", "figures": as_json(figures)}
-    record = Record("embedding", {"mds": asdict(scaling)}, seed, details)
-    write_table(output, to_table({"label": names} | columns), record, destination.table_format)
-    return MdsSummary(str(output), count, f"{count:,} items", figures)
 
 
 def warn_if_flat(eigenvalues: Floats) -> None:

@@ -3,7 +3,7 @@
 import functools
 import importlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Thread
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from mlpmds_cli.io.files.paths import extension
 from mlpmds_cli.io.files.streams import atomic_output, check_outputs
 from mlpmds_cli.io.points.names import find_column
 from mlpmds_cli.quality.truth import could_be_metres
-from mlpmds_cli.settings import ReadOptions
+from mlpmds_cli.settings import DistanceOptions, ReadOptions
 
 IMAGE_FORMATS = ("png", "svg", "pdf")
 _MOST_NAMED = 60
@@ -36,6 +36,7 @@ class PlotSettings:
     distortion: bool = False
     title: str | None = None
     jobs: int | None = None
+    measured: DistanceOptions = field(default_factory=DistanceOptions)
 
 
 class Plotted(NamedTuple):
@@ -52,7 +53,7 @@ def plot(
     image_format = image_format or ("png" if output == "-" else extension(output)[1:])
     if image_format not in IMAGE_FORMATS:
         raise MlpmdsError(f"{output} must end in .png, .svg or .pdf; or give `format`")
-    check_outputs([output], [path, settings.model_path])
+    check_outputs([output], [path, settings.model_path, settings.measured.distances])
     file = open_map(path, read, settings.columns)
     if file.kind not in _DRAWINGS:
         raise MlpmdsError(f"{file.name} is of the unknown kind {file.kind!r}; upgrade mlpmds")
@@ -60,7 +61,8 @@ def plot(
         raise MlpmdsError(f"`color` is for maps and samples, and {file.name} is a {file.kind}")
     if settings.model_path and file.kind not in ("map", "embedding"):
         raise MlpmdsError(f"`model` is for maps, and {file.name} is a {file.kind}")
-    drawing = _DRAWINGS[file.kind](file, file.options(read), settings)
+    draw = _measured if settings.measured.distances else _DRAWINGS[file.kind]
+    drawing = draw(file, file.options(read), settings)
     from mlpmds_cli.plots.style import label, render
 
     title = label(Path(file.name).name if settings.title is None else settings.title, 70)
@@ -121,6 +123,14 @@ def _read_while_loading(
 def _is_short(file: MapFile) -> bool:
     """Whether names cost little to read. A file this small may have few enough rows to name."""
     return Path(file.path).is_file() and Path(file.path).stat().st_size < 1 << 20
+
+
+def _measured(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
+    from mlpmds_cli.plots.shepard import draw_measured
+    from mlpmds_cli.stages.evaluate.measured import read_measured
+
+    items, _ = read_measured(file, read, settings.measured, settings.jobs)
+    return functools.partial(draw_measured, items)
 
 
 def _sample(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:

@@ -86,16 +86,28 @@ class MapJob:
         new = self._finish(source, model, drawn, scan.counts)
         return LandmarkSummary(landmarks.shape[1], eigenvalues.tolist(), new)
 
-    def _open(
-        self, metric: str | None, dim: int, align_to: PathLike | None
-    ) -> tuple[Pipeline, PointSource]:
+    def open(self, dim: int, *other_inputs: PathLike | None) -> PointSource:
         """All that can be refused is, before any work."""
-        space = space_of(self.read.features, self.read.alt_column, metric)
         output = self.destination.path if self.destination else None
-        check_outputs([output, self.save_model], [*self.points, align_to])
+        check_outputs([output, self.save_model], [*self.points, *other_inputs])
         source = open_points(self.points, self.read)
         if self.destination:
             check_map(source, self.destination, dim)
+        return source
+
+    def write(self, source: PointSource, model: Model, counts: RowCounts) -> MapSummary:
+        """The model and the map, as far as they are wanted. Call it within `all_or_none`."""
+        if self.save_model is not None:
+            save_model(self.save_model, model)
+        if self.destination:
+            return project_source(source, model, self.destination, self.workers)
+        return MapSummary(None, model.digest, counts, ChangedCells(), description=counts.describe())
+
+    def _open(
+        self, metric: str | None, dim: int, align_to: PathLike | None
+    ) -> tuple[Pipeline, PointSource]:
+        space = space_of(self.read.features, self.read.alt_column, metric)
+        source = self.open(dim, align_to)
         earlier = None if align_to is None else load_model(align_to)
         pipeline = Pipeline(space, self.seed, self.workers.jobs, earlier)
         pipeline.check(dim)
@@ -105,12 +117,4 @@ class MapJob:
         model = model.weighted_by(self.read.weight_column)
         with all_or_none(), ThreadPoolExecutor(1) as aside:
             estimating = aside.submit(estimate_error, model, drawn)
-            if self.save_model is not None:
-                save_model(self.save_model, model)
-            if self.destination:
-                written = project_source(source, model, self.destination, self.workers)
-            else:
-                written = MapSummary(
-                    None, model.digest, counts, ChangedCells(), description=counts.describe()
-                )
-            return NewMap(written, estimating.result())
+            return NewMap(self.write(source, model, counts), estimating.result())

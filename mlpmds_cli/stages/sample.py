@@ -11,6 +11,7 @@ from mlpmds_cli.io.files.paths import PathLike
 from mlpmds_cli.io.files.streams import check_outputs
 from mlpmds_cli.io.formats.writers import output_format, write_table
 from mlpmds_cli.io.points.batches import join_batches
+from mlpmds_cli.io.points.names import find_column, match_column
 from mlpmds_cli.io.points.source import PointBatch, PointSource, RowCounts, open_points
 from mlpmds_cli.model.spaces import space_of
 from mlpmds_cli.pipeline import Pipeline, Reduce
@@ -34,16 +35,25 @@ def sample(
     sampling: SampleSettings,
     seed: int,
     workers: Workers,
+    id_column: str | None = None,
 ) -> SampleSummary:
     """Write a sample of some files."""
     output = destination.path
     check_outputs([output], points)
     output_format(output, destination.table_format)
-    rows = SourceScan(open_points(points, read), workers)
+    rows = SourceScan(source := open_points(points, read), workers)
+    names = source.schema.names
+    ids = find_column(id_column, names, source.name) if id_column else match_column("id", names)
     drawn = Pipeline(space_of(read.features, None, None), seed).draw(rows, sampling).sample
     details = Origin.of(read).stored() | {"rows": rows.counts.rows}
     record = Record("sample", {"sample": asdict(sampling)}, seed, details)
-    write_table(output, sample_table(drawn, read.features), record, destination.table_format)
+    table = sample_table(drawn, read.features)
+    # The id of a trip is that of neither of its places.
+    if ids and ids not in table.column_names and (id_column or len(source.prefixes) == 1):
+        from mlpmds_cli.io.points.ids import ids_at
+
+        table = table.append_column(ids, ids_at(source, ids, drawn.coordinates, workers.jobs))
+    write_table(output, table, record, destination.table_format)
     return SampleSummary(str(output), len(drawn.weights), rows.counts, rows.counts.describe())
 
 

@@ -7,10 +7,12 @@ from mlpmds_cli.io.artifacts.records import read_record, require_kind
 from mlpmds_cli.io.artifacts.samples import Origin, read_embedding
 from mlpmds_cli.io.files.paths import PathLike
 from mlpmds_cli.io.files.streams import check_outputs
+from mlpmds_cli.mds.metrics import Measured
 from mlpmds_cli.model.spaces import space_of
 from mlpmds_cli.pipeline import Pipeline, Training
 from mlpmds_cli.results import inline
 from mlpmds_cli.settings import MdsSettings, TrainSettings, settings_from
+from mlpmds_cli.travel.pipeline import TravelPipeline
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,9 @@ def train(
     scaling = settings_from(MdsSettings, record.settings["mds"])
     sample, positions = read_embedding(embedding, record, scaling.dim)
     origin = Origin.restored(record.details, Origin())
-    pipeline = Pipeline(
-        space_of(origin.features, origin.altitude, scaling.metric),
+    measured = record.details["metric"] == Measured.name
+    pipeline = (TravelPipeline if measured else Pipeline)(
+        space_of(origin.features, origin.altitude, record.details["metric"]),
         record.seed or 0 if seed is None else seed,
         earlier=None if align_to is None else load_model(align_to),
     )

@@ -15,7 +15,7 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.formats import registry
 from mlpmds_cli.io.formats.readers import HeldReader, read_table, sniff_format
 from mlpmds_cli.io.formats.writers import Writer, write_table
-from mlpmds_cli.io.matrices.distances import read_matrix
+from mlpmds_cli.io.matrices.distances import read_matrices
 from mlpmds_cli.io.points.source import open_points
 from mlpmds_cli.settings import ReadOptions
 
@@ -56,7 +56,7 @@ def test_a_new_format_is_written_listed_read_and_named(rows_format, tmp_path):
     assert source.read().table.equals(pa.concat_tables([TABLE, TABLE]))
     assert "rows" in registry.output_names()
     with pytest.raises(MlpmdsError, match="is Rows; give a distance matrix"):
-        read_matrix(tmp_path / "a.rows")
+        read_matrices(tmp_path / "a.rows")
 
 
 def test_a_writer_of_paths_that_fails_leaves_the_old_output(rows_format, tmp_path):

@@ -5,15 +5,21 @@ import pytest
 from scipy.spatial.distance import squareform
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.matrices.distances import MAX_MATRIX_POINTS, read_matrices, read_matrix
+from mlpmds_cli.io.matrices.distances import MAX_MATRIX_POINTS, read_matrices
+from mlpmds_cli.io.matrices.tables import read_distances
 
 SQUARE = np.array([[0, 3, 4.5], [3, 0, 5], [4.5, 5, 0]])
 NAMES = ["a", "b", "c"]
 
 
-def read(tmp_path, text, **options):
+def read_matrix(path):
+    (matrix,) = read_matrices(path).values()
+    return matrix
+
+
+def read(tmp_path, text):
     (tmp_path / "matrix.csv").write_text(text, encoding="utf-8")
-    return read_matrix(tmp_path / "matrix.csv", **options)
+    return read_matrix(tmp_path / "matrix.csv")
 
 
 @pytest.mark.parametrize(
@@ -42,6 +48,8 @@ def read(tmp_path, text, **options):
 def test_text_layouts(tmp_path, text, labels):
     matrix = read(tmp_path, text)
     assert matrix.labels == labels
+    table = read_distances(tmp_path / "matrix.csv")
+    assert (table.ids, table.pairs.values.tolist()) == (labels or ["0", "1", "2"], [3, 4.5, 5])
     np.testing.assert_array_equal(matrix.distances, SQUARE)
 
 
@@ -57,7 +65,7 @@ def test_numpy_files(tmp_path, array):
 def test_a_stack_with_a_mask_of_points(tmp_path):
     mask = [[1, 1, 1], [1, 0, 1]]
     np.savez(tmp_path / "m.npz", distances=[SQUARE, SQUARE], mask=mask, views=["top", "side"])
-    matrices = read_matrices(tmp_path / "m.npz", allow_missing=True)
+    matrices = read_matrices(tmp_path / "m.npz")
     np.testing.assert_array_equal(matrices["top"].distances, SQUARE)
     np.testing.assert_array_equal(squareform(matrices["side"].distances, checks=False)[1], 4.5)
     assert np.isnan(matrices["side"].distances).sum() == 4
@@ -69,7 +77,7 @@ def test_rounding_is_averaged(tmp_path):
 
 
 def test_a_blank_row_is_a_hidden_point(tmp_path):
-    distances = read(tmp_path, ",,,\n,0,3,4.5\n,3,0,5\n,4.5,5,0\n", allow_missing=True).distances
+    distances = read(tmp_path, ",,,\n,0,3,4.5\n,3,0,5\n,4.5,5,0\n").distances
     assert np.isnan(distances[0, 1:]).all()
     np.testing.assert_array_equal(distances[1:, 1:], SQUARE)
 
@@ -78,7 +86,6 @@ def test_a_blank_row_is_a_hidden_point(tmp_path):
     ("text", "message"),
     [
         ("0,2.2,3\n5,0,4\n3,4,0\n", "row 1, column 2 is 2.2 but row 2, column 1 is 5"),
-        (",a,b,c\na,0,,4\nb,,0,5\nc,4,5,0\n", "'a' to 'b' is missing"),
         ("0,-3,4\n-3,0,5\n4,5,0\n", "not negative"),
         ("1,3,4\n3,1,5\n4,5,1\n", "itself"),
         ("0,3,4\n3,0,x\n4,5,0\n", "line 2, cell 3: 'x'"),
@@ -87,7 +94,7 @@ def test_a_blank_row_is_a_hidden_point(tmp_path):
         ("a,0,3\na,3,0\n", "'a' twice"),
         (("1," * (MAX_MATRIX_POINTS + 9) + "1\n") * 2, "limit"),
     ],
-    ids=range(9),
+    ids=range(8),
 )
 def test_errors_name_the_cause(tmp_path, text, message):
     with pytest.raises(MlpmdsError, match=message):
@@ -116,3 +123,5 @@ def test_a_mark_for_no_route_is_no_distance(tmp_path, mark):
 def test_true_zeros_and_large_distances_are_kept(tmp_path, text):
     expected = np.loadtxt(text.splitlines(), delimiter=",")
     np.testing.assert_array_equal(read(tmp_path, text).distances, expected)
+    pairs = read_distances(tmp_path / "matrix.csv").pairs
+    np.testing.assert_array_equal(pairs.values, squareform(expected))

@@ -18,7 +18,7 @@ from mlpmds_cli.io.artifacts.provenance import (
     recorded_options,
 )
 from mlpmds_cli.io.artifacts.records import Record, read_record, require_kind
-from mlpmds_cli.io.artifacts.samples import RADIUS, WEIGHT, map_columns
+from mlpmds_cli.io.artifacts.samples import PRECOMPUTED, RADIUS, WEIGHT, map_columns
 from mlpmds_cli.io.files.listing import InputFile, list_inputs
 from mlpmds_cli.io.files.streams import PathLike, input_name
 from mlpmds_cli.io.formats.columns import is_valid, text_column, to_numpy, whole
@@ -31,7 +31,8 @@ from mlpmds_cli.io.points.marks import HUGE
 from mlpmds_cli.io.points.names import find_column, geographic_pairs, list_names, match_column
 from mlpmds_cli.io.points.one_cell import has_place_column
 from mlpmds_cli.io.points.source import PointBatch, PointSource, RowCounts, open_files
-from mlpmds_cli.settings import PlaceColumns, ReadOptions
+from mlpmds_cli.mds.metrics import Measured
+from mlpmds_cli.settings import MOST_DIMENSIONS, PlaceColumns, ReadOptions
 
 if TYPE_CHECKING:
     from mlpmds_cli.model.model import Model
@@ -141,7 +142,9 @@ class MapFile:
         """Whether the positions are metres; None if no record says."""
         if not self.is_recorded:
             return None
-        return not (self.detail("features") or self.detail("metric") == "precomputed")
+        return not (
+            self.detail("features") or self.detail("metric") in (PRECOMPUTED, Measured.name)
+        )
 
     def own_model(self, path: str, purpose: str) -> "Model":
         """The flat model of the Earth at `path`, unless the map is known to be of another."""
@@ -174,7 +177,7 @@ class MapFile:
     def position_columns(self) -> tuple[str, ...]:
         if self.columns:
             return tuple(find_column(name, self.schema.names, self.name) for name in self.columns)
-        found = tuple(filter(None, map(self.added_column, ("map_x", "map_y", "map_z"))))
+        found = tuple(filter(None, map(self.added_column, map_columns(MOST_DIMENSIONS))))
         if self.added_column("map_x"):
             return found
         if self.record is not None:

@@ -92,11 +92,12 @@ def sample_table(sample: Sample, features: tuple[str, ...]) -> pa.Table:
 def sample_options(path: str, read: ReadOptions) -> ReadOptions | None:
     """How to read a file if it is a sample. Text keeps no record, so its columns must tell."""
     schema = open_table(path, read).schema
-    if schema.names[-2:] != [WEIGHT, RADIUS]:
+    names = schema.names[: -1 if schema.names[-2:-1] == [RADIUS] else None]  # less any ids
+    if names[-2:] != [WEIGHT, RADIUS]:
         return None
     options = ReadOptions(weight_column=WEIGHT, include_zero=True, encoding=read.encoding)
     options = replace(options, delimiter=read.delimiter, skip_rows=read.skip_rows)
-    axes, record = tuple(schema.names[:-2]), record_of(schema, path)
+    axes, record = tuple(names[:-2]), record_of(schema, path)
     features = record.details.get("features") if record else read.features
     if axes in (_PLACES[:2], _PLACES) and not features:
         return replace(options, alt_column=axes[2] if len(axes) > 2 else None)

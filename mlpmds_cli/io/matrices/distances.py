@@ -1,7 +1,6 @@
 """Distance matrices: text with or without labels, NPY and NPZ; square, triangular or condensed."""
 
 import math
-import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -13,52 +12,49 @@ from mlpmds_cli.io.files.streams import PathLike, input_name
 from mlpmds_cli.io.formats.readers import sniff_format
 from mlpmds_cli.io.formats.registry import load
 from mlpmds_cli.io.matrices.grids import read_grid
-from mlpmds_cli.io.points.marks import HUGE, INTEGER_LIMITS
+from mlpmds_cli.io.matrices.no_route import false_zeros, no_route
+from mlpmds_cli.mds.pairs import Pairs
 
 MAX_MATRIX_POINTS = 10_000
 _MAX_BYTES = 10 * MAX_MATRIX_POINTS**2  # float64 values, a mask and labels
 # Of the largest distance. Rounding to float32 leaves a tenth of this.
 _ROUNDING = 1e-6
-# Of the largest distance: how far noise may set apart the rows of two points at one place.
-_UNEQUAL = 0.1
 _MASKS = ("mask", "masks", "visible", "visibility")
 
 
 class LabelledMatrix(NamedTuple):
-    """(n, n) float64 symmetric distances with a zero diagonal; NaN marks a hidden pair."""
+    """(n, n) float64 distances; NaN marks a hidden pair."""
 
     labels: list[str] | None
     distances: Floats
 
 
-def read_matrix(
-    path: PathLike, encoding: str | None = None, allow_missing: bool = False
-) -> LabelledMatrix:
-    """The one matrix in a file. A blank cell is an error, or with `allow_missing` a hidden pair."""
-    matrices = read_matrices(path, encoding, allow_missing)
+def only_matrix(matrices: dict[str, LabelledMatrix], file: str) -> LabelledMatrix:
     if len(matrices) > 1:
-        raise MlpmdsError(f"{input_name(path)} holds {len(matrices)} matrices; give one")
+        raise MlpmdsError(f"{file} holds {len(matrices)} matrices; give one")
     return next(iter(matrices.values()))
 
 
-def read_matrices(
-    path: PathLike, encoding: str | None = None, allow_missing: bool = False
-) -> dict[str, LabelledMatrix]:
-    """The matrices in a file by their names. Only NPY and NPZ hold more than one."""
+def read_matrices(path: PathLike, encoding: str | None = None) -> dict[str, LabelledMatrix]:
+    """The symmetric matrices of views, by their names. A blank cell is a hidden pair."""
+    file, found = input_name(path), read_unchecked(path, encoding)
+    return {
+        name: _checked(matrix, f"{file}, matrix {name}" if len(found) > 1 else file)
+        for name, matrix in found.items()
+    }
+
+
+def read_unchecked(path: PathLike, encoding: str | None) -> dict[str, LabelledMatrix]:
+    """The square matrices in a file, as they are. Only NPY and NPZ hold more than one."""
     file, file_format = input_name(path), sniff_format(path, encoding)
     if file_format.arrays:
-        found = _unpack(load(file_format.arrays)(path, _MAX_BYTES), file)
-    elif file_format.text:
-        labels, values = read_grid(path, encoding, MAX_MATRIX_POINTS)
-        found = {"distances": LabelledMatrix(labels, _square(values, file))}
-    else:
+        return _unpack(load(file_format.arrays)(path, _MAX_BYTES), file)
+    if not file_format.text:
         raise MlpmdsError(
             f"{file} is {file_format.label}; give a distance matrix as CSV, NPY or NPZ"
         )
-    return {
-        name: _checked(matrix, f"{file}, matrix {name}" if len(found) > 1 else file, allow_missing)
-        for name, matrix in found.items()
-    }
+    labels, values = read_grid(path, encoding, MAX_MATRIX_POINTS)
+    return {"distances": LabelledMatrix(labels, _square(values, file))}
 
 
 def _unpack(arrays: dict[str, np.ndarray], file: str) -> dict[str, LabelledMatrix]:
@@ -125,9 +121,9 @@ def _square(values: np.ndarray, file: str) -> Floats:
     return upper + upper.T
 
 
-def _checked(matrix: LabelledMatrix, where: str, allow_missing: bool) -> LabelledMatrix:
+def _checked(matrix: LabelledMatrix, where: str) -> LabelledMatrix:
     labels, distances = matrix
-    _check_labels(labels, len(distances), where)
+    check_labels(labels, len(distances), where)
 
     def refuse(bad: np.ndarray, rule: str, both: bool = False, worst: bool = False) -> None:
         """Name the first bad cell, or with `worst` the first of the point that has the most."""
@@ -142,11 +138,9 @@ def _checked(matrix: LabelledMatrix, where: str, allow_missing: bool) -> Labelle
     tolerance = _ROUNDING * np.nanmax(distances, initial=0)
     refuse(np.diag(distances.diagonal() > tolerance), "a point's distance to itself must be 0")
     np.fill_diagonal(distances, 0)
-    _complete_triangle(distances)
-    drop = "leave such cells blank" if allow_missing else "fill such cells in, or drop the point"
-    refuse(_no_route(distances), f"that is a mark for no route, not a distance; {drop}", worst=True)
-    if not allow_missing:
-        refuse(np.isnan(distances), "every pair needs a distance; fill it in or drop one point")
+    complete_triangle(distances)
+    drop = "leave such cells blank"
+    refuse(no_route(distances), f"that is a mark for no route, not a distance; {drop}", worst=True)
     gap = distances - distances.T
     refuse(
         np.abs(gap, out=gap) > tolerance,
@@ -156,44 +150,22 @@ def _checked(matrix: LabelledMatrix, where: str, allow_missing: bool) -> Labelle
     np.add(distances, distances.T, out=gap)
     np.multiply(gap, 0.5, out=gap)
     rule = "yet the two are not equally far from the other points; if 0 marks no route, "
-    refuse(_false_zeros(gap), f"{rule}{drop}; if not, write a small distance", worst=True)
+    refuse(_false_cells(gap), f"{rule}{drop}; if not, write a small distance", worst=True)
     return LabelledMatrix(labels, gap)
 
 
-def _no_route(distances: Floats) -> Bools:
-    """Where the largest value is a mark: a customary one that stands clear of the rest, or any
-    that several pairs share and that dwarfs the rest."""
-    top = np.nanmax(distances, initial=0)
-    marked = distances == top
-    rest = np.max(distances, where=distances < top, initial=0)
-    # Routers count in tenths and thousandths too, and their numbers get rounded.
-    limits = np.outer(INTEGER_LIMITS, [1, 0.1, 0.01, 0.001, 1 / 60])
-    customary = (
-        top >= HUGE
-        or np.isclose(limits, top, rtol=1e-6).any()
-        or bool(re.fullmatch(r"9{3,}(\.9+)?|10{6,}|32767|65535", f"{top:.15g}"))
-    )
-    dwarfs = top > 1000 * rest and np.count_nonzero(marked) > 2
-    return marked & (rest > 0 and ((customary and top > 2 * rest) or dwarfs))
+def _false_cells(distances: Floats) -> Bools:
+    false = distances == 0
+    np.fill_diagonal(false, False)
+    if false.any():
+        first, second = np.nonzero(np.triu(distances >= 0, 1))
+        values = distances[first, second]
+        false[first, second] = false_zeros(Pairs(len(distances), first, second, values, values))
+        false[second, first] = false[first, second]
+    return false
 
 
-def _false_zeros(distances: Floats) -> Bools:
-    """The zeros of points that are not at one place, for |d(i, k) - d(j, k)| <= d(i, j)."""
-    zeros = distances == 0
-    firsts = zeros.argmax(axis=1)
-    allowed = _UNEQUAL * np.nanmax(distances)
-    false = np.zeros(len(distances), bool)
-    for point in np.flatnonzero(firsts != np.arange(len(firsts))):
-        rows = distances[[point, firsts[point]]]
-        gap = np.nanmax(np.abs(rows[0] - rows[1]))
-        rounded = gap == 1 and not (rows % 1 > 0).any()
-        if gap > allowed and not rounded:
-            false[[point, firsts[point]]] = True
-    np.fill_diagonal(zeros, False)
-    return zeros & false[:, None]
-
-
-def _check_labels(labels: list[str] | None, count: int, where: str) -> None:
+def check_labels(labels: list[str] | None, count: int, where: str) -> None:
     if count < 2:
         raise MlpmdsError(f"{where} has fewer than two points")
     if labels is not None and len(labels) != count:
@@ -202,7 +174,7 @@ def _check_labels(labels: list[str] | None, count: int, where: str) -> None:
         raise MlpmdsError(f"{where} has the label {repeated[0]!r} twice; give each point its own")
 
 
-def _complete_triangle(distances: Floats) -> None:
+def complete_triangle(distances: Floats) -> None:
     """Where one whole side of the diagonal is blank, copy the other side to it."""
     blank = np.isnan(distances)
     below = np.tri(len(distances), k=-1, dtype=bool)

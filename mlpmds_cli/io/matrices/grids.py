@@ -11,10 +11,10 @@ from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.streams import PathLike, input_name
 from mlpmds_cli.io.formats.columns import text_column
-from mlpmds_cli.io.formats.numbers import parse_numbers
 from mlpmds_cli.io.formats.readers import Input
 from mlpmds_cli.io.formats.text.dialect import Row, is_blank, is_comment
 from mlpmds_cli.io.formats.text.reader import TextReader, open_text
+from mlpmds_cli.io.matrices.no_route import parse_distances
 
 
 class _Line(NamedTuple):
@@ -31,9 +31,7 @@ def read_grid(
     path: PathLike, encoding: str | None, max_points: int
 ) -> tuple[list[str] | None, Floats]:
     """The labels, and (n, n) values with NaN for blanks; (m,) values from one row or column."""
-    name, file = input_name(path), open_text(Input(str(path), encoding=encoding), header=False)
-    # A row with many blanks looks like a title to the reader of tables, so start at the top.
-    file = dataclasses.replace(file, dialect=dataclasses.replace(file.dialect, skipped=0))
+    name, file = input_name(path), _open(path, encoding)
     if len(file.dialect.names) == 1 and not _is_spaced(file):
         return None, _read_column(file, max_points)
     lines: list[_Line] = []
@@ -55,6 +53,18 @@ def read_grid(
     return _split(lines, top, name)
 
 
+def first_rows(path: PathLike, encoding: str | None, count: int) -> list[list[str]]:
+    """The cells of the first rows."""
+    rows = itertools.islice(_rows(_open(path, encoding)), count)
+    return [[cell.strip() for cell in row.cells] for row in rows]
+
+
+def _open(path: PathLike, encoding: str | None) -> TextReader:
+    file = open_text(Input(str(path), encoding=encoding), header=False)
+    # A row with many blanks looks like a title to the reader of tables, so start at the top.
+    return dataclasses.replace(file, dialect=dataclasses.replace(file.dialect, skipped=0))
+
+
 def _rows(file: TextReader) -> Iterator[Row]:
     """Rows of blank cells are kept, as they may be hidden points. `np.savetxt` puts spaces."""
     for block in file.blocks():
@@ -72,7 +82,7 @@ def _read_column(file: TextReader, max_points: int) -> Floats:
     parts: list[Floats] = []
     for block in file.blocks():
         column = file.parse(block, file.dialect.names)[0]
-        values, invalid = parse_numbers(column)
+        values, invalid = parse_distances(column, False)
         if invalid.any():
             at = int(invalid.argmax())
             raise MlpmdsError(
@@ -85,7 +95,7 @@ def _read_column(file: TextReader, max_points: int) -> Floats:
 
 
 def _parse(row: Row, decimal_comma: bool) -> _Line:
-    values, invalid = parse_numbers(text_column(row.cells), decimal_comma)
+    values, invalid = parse_distances(text_column(row.cells), decimal_comma)
     words = {int(at): row.cells[at] for at in np.flatnonzero(invalid)}
     return _Line(row.line, row.cells[0].strip(), values, words, is_blank(row.cells))
 

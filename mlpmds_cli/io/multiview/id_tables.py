@@ -18,7 +18,7 @@ from mlpmds_cli.io.points.marks import HUGE
 
 VIEW = ("view", "viewid", "image", "imageid", "frame", "frameid", "camera", "cameraid")
 POINT = ("point", "pointid", "keypoint", "keypointid", "track", "trackid", "id")
-_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 class Ids(NamedTuple):
@@ -103,7 +103,7 @@ def axis_columns(names: Sequence[str], *schemes: Sequence[str]) -> list[str]:
 def merge_ids(lists: Sequence[Sequence[str]]) -> tuple[list[str], list[Ints]]:
     """All the ids, and each list's places among them. Integers are sorted; text keeps its order."""
     names = list(dict.fromkeys(name for each in lists for name in each))
-    if all(map(_INTEGER.fullmatch, names)):
+    if all(map(INTEGER.fullmatch, names)):
         names.sort(key=int)
     places = {name: place for place, name in enumerate(names)}
     return names, [np.array([places[name] for name in each], dtype=np.int64) for each in lists]
@@ -111,7 +111,7 @@ def merge_ids(lists: Sequence[Sequence[str]]) -> tuple[list[str], list[Ints]]:
 
 def id_column(names: Sequence[str]) -> Column:
     """Integers if all the ids are written as such, and otherwise their text, as 007 is."""
-    if all(map(_INTEGER.fullmatch, names)):
+    if all(map(INTEGER.fullmatch, names)):
         return to_arrow(np.array([int(name) for name in names], dtype=np.int64))
     return text_column(names)
 
@@ -124,4 +124,4 @@ def numbered(count: int) -> list[str]:
 def _id_text(value: object) -> str:
     """An id as text. pandas writes 12 as 12.0 in a column that ever held a blank."""
     text = "" if value is None or value != value else str(value).strip()
-    return text[:-2] if text.endswith(".0") and _INTEGER.fullmatch(text[:-2]) else text
+    return text[:-2] if text.endswith(".0") and INTEGER.fullmatch(text[:-2]) else text

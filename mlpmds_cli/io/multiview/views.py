@@ -82,7 +82,7 @@ def read_views(
         if _holds_keypoints(file, encoding, alone=len(files) == 1):
             parts.append(_read_keypoints(file, name, view_dim, encoding))
             continue
-        matrices = read_matrices(file, encoding, allow_missing=True)
+        matrices = read_matrices(file, encoding)
         for inner, matrix in matrices.items():
             view = name if len(matrices) == 1 else inner if len(files) == 1 else f"{name}:{inner}"
             parts.append(_View(view, *matrix))

@@ -47,6 +47,8 @@ def _ground_truth(
     coordinates = table.of_shown(table.coordinates)
     if read.features:
         return EuclideanTruth(coordinates, jobs)
+    if file.is_recorded and file.detail("metric") == "measured":
+        raise MlpmdsError(f"{file.name} is a map of measured distances; give some as `distances`")
     if file.in_metres:
         return GeodesicTruth(coordinates, jobs, metric=file.detail("metric"))
     return GeodesicTruth(coordinates, jobs, _own_unit(file, table))

@@ -68,7 +68,8 @@ def evaluate(
     if not file.has_coordinates(read) and (reference is None or output or model_path):
         raise MlpmdsError(
             f"{file.name} has no coordinates to take true distances from; name them with "
-            "`lat_column` and `lon_column`, `crs` or `features`, or give only a `reference`"
+            "`lat_column` and `lon_column`, `crs` or `features`, or give `distances` or only a "
+            "`reference`"
         )
     model = file.own_model(model_path, "Distortion") if model_path else None
     summary, rows = _read(file, read, settings, reference)

@@ -1,0 +1,116 @@
+"""Long tables and matrices of measured distances, as routers and people save them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import pdist, squareform
+
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.matrices.tables import read_distances
+
+TRUE = {("a", "b"): 3, ("a", "c"): 4.5, ("b", "c"): 5}
+SECONDS = squareform(pdist(np.random.default_rng(0).uniform(0, 6000, (14, 2)))).round()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        (tmp_path / "d.csv").write_text(text, encoding="utf-8")
+        return read_distances(tmp_path / "d.csv", **options)
+
+    return read
+
+
+def as_dict(table):
+    pairs = table.pairs
+    rows = zip(pairs.first, pairs.second, pairs.values, strict=True)
+    return {tuple(sorted((table.ids[i], table.ids[j]))): value for i, j, value in rows}
+
+
+def long_form(matrix):
+    return pd.DataFrame(matrix).rename_axis(index="from", columns="to").stack().rename("seconds")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "from,to,value\na,b,3\na,c,4.5\nb,c,5\n",
+        "\ufeffminutes;Destination;Origin\r\n3;a;b\r\n4,5;c;a\r\n5;b;c\r\n",
+        ",from_id,to_id,travel_time,mode\n0,a,b,2,car\n1,b,a,4,car\n2,a,c,4.5,car\n3,c,b,5,car\n",
+        "Routes\n\nInputID,TargetID,Distance\na,a,1\n a,b ,3\na,c,4\na,c,5\nc,a,NA\nb,c,5\n",
+        "source,target,weight\na,b,3\na,c,4.5\nb,c,5\nc,b,unreachable\nb,a,-\n",
+        "one,other,km\na,b,3\na,c,4.5\nb,c,5\nb,a,3\n",
+        "a,b,3\na,c,4.5\nb,c,5\nb,a,3\nc,a,4.5\n",
+        ",a,b,c\na,0,2,\nb,4,1,5\nc,4.5,Inf,-\n",
+        ",a,b,c\na,0,3,4.5\nb,0,0,5\nc,0,0,0\n",
+    ],
+)
+def test_spellings(read, text):
+    assert as_dict(read(text)) == TRUE
+
+
+def test_a_pivoted_data_frame(tmp_path):
+    pd.DataFrame(SECONDS, [*"abcdefghijklmn"], [*"abcdefghijklmn"]).to_parquet(tmp_path / "d.pq")
+    assert read_distances(tmp_path / "d.pq").pairs.values.tolist() == squareform(SECONDS).tolist()
+
+
+def test_items_may_be_called_start_and_end(read):
+    assert read(",start,x,end\nstart,0,3,4\nx,3,0,5\nend,4,5,0\n").ids == ["start", "x", "end"]
+
+
+def test_the_two_directions_are_averaged_and_compared(read):
+    table = read("from,to,min\na,b,9\nb,a,11\na,c,5\nc,a,5\nb,c,7\nc,d,1\n")
+    assert as_dict(table) == {("a", "b"): 10, ("a", "c"): 5, ("b", "c"): 7, ("c", "d"): 1}
+    assert table.facts == (4, 4, 2, 0, (2, pytest.approx(0.1), 2, ("a", "b")), "min")
+
+
+def test_weights(read):
+    table = read("from,to,d,weight\na,b,1,3\nb,a,5,1\na,c,5,0\nb,c,7,4\n")
+    assert as_dict(table) == {("a", "b"): 2, ("b", "c"): 7}
+    assert table.pairs.weights.tolist() == [2, 4]
+
+
+def test_columns_can_be_named(read):
+    text = "from,to,metres,seconds\na,b,30,3\na,c,45,4.5\nb,c,50,5\n"
+    assert as_dict(read(text, columns=["from", "to", "seconds"])) == TRUE
+    with pytest.raises(MlpmdsError, match="pair_columns"):
+        read(text)
+
+
+@pytest.mark.parametrize("mark", [2147483647, 214748364.7, 9999, 86400, 50000, -1, np.inf, 3e38, 0])
+@pytest.mark.parametrize("form", ["long", "matrix"])
+def test_marks_for_no_route_are_missing_and_counted(tmp_path, mark, form):
+    marked = SECONDS.copy()
+    marked[0, 1:] = marked[1:, 0] = marked[2, 3] = mark
+    if form == "long":
+        long_form(marked).reset_index().to_parquet(path := tmp_path / "d.parquet")
+    else:
+        np.savetxt(path := tmp_path / "d.csv", marked, delimiter=",")
+    table = read_distances(path)
+    assert table.pairs.values.tolist() == squareform(SECONDS[1:, 1:]).tolist()
+    assert (table.facts.no_route, table.facts.asymmetry) == (27, None)
+
+
+def test_marks_of_two_kinds_and_one_among_true_distances(read):
+    marked = 3 * SECONDS
+    marked[0, 1:], marked[1:, 0], marked[5, 6] = 9999, 9999, 2**31 - 1
+    table = read(long_form(marked).to_csv())
+    assert table.pairs.values.tolist() == squareform(3 * SECONDS[1:, 1:]).tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("from,to,d\na,b,3 min\n", "row 1: d is '3 min'"),
+        ("from,to,d\na,b,-3\n", "'a' to 'b' is -3"),
+        ("from,to,d\na,,3\n", "row 1: to is empty"),
+        ("from,to,d\n", "no distance"),
+        ("from,to,d\na,a,0\n", "no distance"),
+        ("from,to,d,weight\na,b,3,-1\n", "weight must be 0 or more"),
+        ("1,.2,.4\n.2,1,.5\n.4,.5,1\n", "similarities"),
+        ("id,lat,lon\n" + "1,2,3\n" * 5, "pair_columns"),
+    ],
+)
+def test_errors_name_the_cause(read, text, message):
+    with pytest.raises(MlpmdsError, match=message):
+        read(text)
