@@ -30,6 +30,7 @@ def rows() -> Iterator[Row]:
     yield from _matrices()
     yield _noise_free()
     yield from _hard_cases()
+    yield from _photographs()
     yield from _large()
 
 
@@ -119,6 +120,23 @@ def _hard_cases() -> Iterator[Row]:
     mean = compare_clouds(OURS, truth, "similarity").mean_distance
     job, against = "`mpse --fit-scales`, zoom of up to 20%", "the truth, at its best scale"
     yield Row(job, against, f"mean error {mean:.4f}", "at most 0.007", mean <= 0.007)
+
+
+def _photographs() -> Iterator[Row]:
+    for what, settings in {
+        "a wide lens": {"distance": 1},
+        "a long lens": {"distance": 6},
+        "5% wrong matches": {"distance": 1.5, "wrong": 0.05},
+    }.items():
+        truth, views = _case(512, views=8, seen_by=5, **settings)
+        run = once(mlpmds("mpse", views, "-o", OURS))
+        own = compare_clouds(OURS, truth, "similarity").mean_distance
+        once(mlpmds("mpse", views, "-o", OURS, "--plain"))
+        plain = compare_clouds(OURS, truth, "similarity").mean_distance
+        measured = f"mean error {own:.4f} in {run.seconds:.1f} s, {plain:.4f}"
+        yield Row(
+            f"`mpse`, 8 photographs, {what}", "`--plain`", measured, "at most 0.007", own <= 0.007
+        )
 
 
 def _large() -> Iterator[Row]:

@@ -29,7 +29,8 @@ from mlpmds_cli.settings import DistanceOptions, ReadOptions
 @click.option(
     "--alignment",
     type=click.Choice(["rigid", "similarity", "affine"]),
-    help="How a cloud is moved onto its reference.  [default: rigid]",
+    help="How a cloud is moved onto its reference.  [default: rigid, or similarity if its views "
+    "leave its size open]",
 )
 @options.distances("Score the map against this table of measured distances.")
 @options.position_columns

@@ -4,7 +4,7 @@ import click
 
 from mlpmds_cli.cli import options
 from mlpmds_cli.cli.reporting import Outcome, reported
-from mlpmds_cli.mpse.settings import MAX_DIM, STANDARD_PROJECTIONS, MpseSettings
+from mlpmds_cli.mpse.settings import MAX_DIM, MIN_LIKELIHOOD, STANDARD_PROJECTIONS, MpseSettings
 from mlpmds_cli.settings import Destination
 
 projections = click.option(
@@ -16,14 +16,10 @@ projections = click.option(
 save_projections = click.option(
     "--save-projections",
     type=click.Path(),
-    help="Also write the projections, as a table that --projections reads.",
+    help="Also write the projections, as a table that --projections reads, or the cameras.",
 )
-view_dim = click.option(
-    "--view-dim",
-    type=click.IntRange(1, MAX_DIM - 1),
-    default=MpseSettings.view_dim,
-    show_default=True,
-    help="Dimensions of a view.",
+view_dim = options.option(
+    "--view-dim", click.IntRange(1, MAX_DIM - 1), MpseSettings.view_dim, "Dimensions of a view."
 )
 
 
@@ -35,26 +31,39 @@ view_dim = click.option(
 @options.bundle(
     "settings",
     MpseSettings,
-    click.option(
-        "--dim",
-        type=click.IntRange(2, MAX_DIM),
-        default=MpseSettings.dim,
-        show_default=True,
-        help="Dimensions of the cloud.",
+    options.option(
+        "--dim", click.IntRange(2, MAX_DIM), MpseSettings.dim, "Dimensions of the cloud."
     ),
     view_dim,
     click.option(
-        "--plain", is_flag=True, help="Keep wrong matches: the paper's objective as it is."
+        "--plain",
+        is_flag=True,
+        help="Keep wrong matches and orthographic views: the paper's objective as it is.",
     ),
-    click.option("--fit-scales", is_flag=True, help="Fit a scale to each view, for zoom or units."),
-    click.option("--mirror", is_flag=True, help="Write the mirror image, which fits as well."),
     click.option(
-        "--max-pairs",
-        type=click.IntRange(1),
-        default=MpseSettings.max_pairs,
-        show_default=True,
-        help="With more pairs of keypoints than this, fit a random sample of the pairs.",
+        "--fit-scales",
+        is_flag=True,
+        help="Fit a scale to each view, even if the views seem to need none.",
     ),
+    click.option(
+        "--focal-length",
+        type=options.Finite(0, min_open=True),
+        metavar="PIXELS",
+        help="The views are photographs with this focal length, in the keypoints' unit.",
+    ),
+    click.option("--mirror", is_flag=True, help="Write the mirror image."),
+    options.option(
+        "--max-pairs",
+        click.IntRange(1),
+        MpseSettings.max_pairs,
+        "With more pairs of keypoints than this, fit a random sample of the pairs.",
+    ),
+)
+@options.option(
+    "--min-likelihood",
+    options.Finite(0, 1),
+    MIN_LIKELIHOOD,
+    "Hide DeepLabCut's keypoints of a lower likelihood.",
 )
 @options.encoding
 @options.seed
@@ -66,6 +75,7 @@ def command(
     projections: str | None,
     save_projections: str | None,
     settings: MpseSettings,
+    min_likelihood: float,
     encoding: str | None,
     seed: int,
     jobs: int | None,
@@ -74,7 +84,7 @@ def command(
 
     VIEWS is one table of keypoints (view, point, u, v; a hidden point has no row), or one file a
     view that holds keypoints or a distance matrix. The projections are fitted too, unless
-    --projections fixes them.
+    --projections fixes them. Zoom and perspective are fitted where the keypoints show them.
 
     \b
     Example:
@@ -87,6 +97,14 @@ def command(
     from mlpmds_cli.stages.mpse import mpse
 
     summary = mpse(
-        views, destination, projections, save_projections, settings, seed, jobs, encoding
+        views,
+        destination,
+        projections,
+        save_projections,
+        settings,
+        seed,
+        jobs,
+        encoding,
+        min_likelihood,
     )
     return Outcome(summary, describe(summary))

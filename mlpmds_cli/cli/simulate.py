@@ -40,6 +40,11 @@ from mlpmds_cli.settings import Destination
         type=options.Finite(0, 1, max_open=True),
         help="Zoom each view in or out by up to this share.",
     ),
+    click.option(
+        "--distance",
+        type=options.Finite(1),
+        help="Take photographs, with pinhole cameras this many diameters from the cloud's centre.",
+    ),
 )
 @options.encoding
 @options.seed
@@ -55,8 +60,8 @@ def command(
 ) -> Outcome:
     """Generate views of a point cloud, for trying `mpse`.
 
-    CLOUD is a PLY file, or a table with x, y, z and perhaps point. The views are orthographic,
-    from random directions unless --projections gives them.
+    CLOUD is a PLY file, or a table with x, y, z and perhaps point. The views are orthographic
+    without --distance, and from random directions unless --projections gives them.
 
     \b
     Example:

@@ -27,7 +27,7 @@ class Fit:
     """
 
     def __init__(self, seen: Observations, cameras: Floats, weights: Floats | None = None) -> None:
-        self.seen, self.cameras = seen, cameras
+        self.seen, self.cameras, self.dim = seen, cameras, cameras.shape[2] - 1
         self.weights = np.ones(len(seen.view)) if weights is None else weights
         linear = cameras[:, :, :-1]
         grams = (linear.mT @ linear).reshape(len(cameras), -1).T
@@ -56,9 +56,13 @@ class Fit:
         """(N,) trace(H^-1): each point's variance for unit noise and known cameras."""
         return np.square(self.roots).sum(axis=(0, 1))
 
+    def refitted(self, seen: Observations, weights: Floats | None = None) -> "Fit":
+        """The fit of the same cameras to other keypoints."""
+        return Fit(seen, self.cameras, weights)
+
     def solve(self, gradient: Floats) -> Floats:
         """(d, N) solutions of the points' normal equations."""
-        return np.einsum("ijn,in->jn", self.roots, np.einsum("ijn,jn->in", self.roots, gradient))
+        return solve_points(self.roots, gradient)
 
     def camera_hessians(self, directions: Floats) -> Floats:
         """(K, p, p) Gauss-Newton matrix of each camera, with the points held still."""
@@ -67,22 +71,29 @@ class Fit:
         return np.einsum("kpij,krij->kpr", directions @ moments[:, None], directions)
 
 
-class CameraSystem:
+class ReducedSystem:
     """The Gauss-Newton equations of the cameras' (K, p) steps, with the points eliminated.
 
-    The matrix is C - Z' Z: C has a block for each camera, and Z a row for each coordinate of the
-    cloud. Where those rows are the fewer, as in a long video, Woodbury's identity solves for them.
+    The matrix is the Schur complement C - Z' Z: C has `own`, a block for each camera, and Z a row
+    for each coordinate of the cloud. Where those rows are the fewer, as in a long video, Woodbury's
+    identity solves for them. `mixed` gives (n, d, p) J_point' W J_camera of n observations.
     """
 
-    def __init__(self, fit: Fit, freedom: Freedom) -> None:
-        self.fit, self.directions = fit, freedom.directions(fit.cameras)
-        self.own = fit.camera_hessians(self.directions)
-        views, count = self.shape = self.directions.shape[:2]
-        self.mean_diagonal = float(np.einsum("kpp->", self.own)) / (views * count) + 1e-3
-        self.few_points = 2 * fit.cloud.size < views * count
+    def __init__(
+        self, seen: Observations, own: Floats, roots: Floats, mixed: Callable[[Ints], Floats]
+    ) -> None:
+        self.own = own
+        views, count = self.shape = own.shape[:2]
+        self.mean_diagonal = float(np.einsum("kpp->", own)) / (views * count) + 1e-3
+        self.few_points = 2 * roots[0].size < views * count
         self.matrix = np.zeros((0 if self.few_points else views * count, views * count))
-        for chunk in _chunks(fit.seen):
-            near, coupling = self._coupling(chunk)
+        for chunk in _chunks(seen):
+            near, column = np.unique(seen.view[chunk], return_inverse=True)
+            points, row = np.unique(seen.point[chunk], return_inverse=True)
+            blocks = np.zeros((len(points), len(roots), len(near), count))
+            blocks[row, :, column] = mixed(chunk)
+            rows = roots[:, :, points].transpose(2, 0, 1) @ blocks.reshape(*blocks.shape[:2], -1)
+            coupling = rows.reshape(-1, len(near) * count)
             columns = (near[:, None] * count + np.arange(count)).ravel()
             if self.few_points:
                 self.matrix = np.pad(self.matrix, ((0, len(coupling)), (0, 0)))
@@ -91,17 +102,6 @@ class CameraSystem:
                 run = slice(columns[0], columns[-1] + 1)
                 block = (run, run) if near[-1] - near[0] < len(near) else np.ix_(columns, columns)
                 self.matrix[block] -= coupling.T @ coupling
-
-    def gradient(self, by_image: Floats) -> Floats:
-        """(K, p) gradient by the steps, of a function whose gradient in the image is `by_image`."""
-        by_camera = self.fit.seen.camera_gradient(self.fit.cloud, by_image)
-        return np.einsum("kpij,kij->kp", self.directions, by_camera)
-
-    def cloud_step(self, step: Floats) -> Floats:
-        """(d, N) how the best cloud moves with a small step of the cameras."""
-        fit, change = self.fit, np.einsum("kpij,kp->kij", self.directions, step)
-        by_image = fit.seen.project(change, fit.cloud) * fit.weights
-        return -fit.solve(fit.seen.cloud_gradient(fit.cameras, by_image))
 
     def solver(self, ridge: float, reused: bool = False) -> Callable[[Floats], Floats]:
         """Solve for (K, p) or (K, p, n) right sides, with `ridge` added to the diagonal."""
@@ -122,19 +122,30 @@ class CameraSystem:
 
         return through_points
 
-    def _coupling(self, chunk: Ints) -> tuple[Ints, Floats]:
-        """The views of some observations, and the part of Z for their points and those views."""
-        fit = self.fit
-        view, point = fit.seen.view[chunk], fit.seen.point[chunk]
-        near, column = np.unique(view, return_inverse=True)
-        own, row = np.unique(point, return_inverse=True)
-        lifted = fit.cameras[near, None, :, :-1].mT @ self.directions[near]
-        places = homogeneous(fit.cloud[:, point]) * fit.weights[chunk]
-        dim = len(fit.cloud)
-        coupling = np.zeros((len(own), dim, len(near), self.shape[1]))
-        coupling[row, :, column] = np.einsum("opij,jo->oip", lifted[column], places)
-        whitened = fit.roots[:, :, own].transpose(2, 0, 1) @ coupling.reshape(len(own), dim, -1)
-        return near, whitened.reshape(len(own) * dim, -1)
+
+class CameraSystem(ReducedSystem):
+    """The reduced system of affine or orthographic cameras."""
+
+    def __init__(self, fit: Fit, freedom: Freedom) -> None:
+        self.fit, self.directions = fit, freedom.directions(fit.cameras)
+        lifted = fit.cameras[:, None, :, :-1].mT @ self.directions
+
+        def mixed(chunk: Ints) -> Floats:
+            places = homogeneous(fit.cloud[:, fit.seen.point[chunk]]) * fit.weights[chunk]
+            return np.einsum("opij,jo->oip", lifted[fit.seen.view[chunk]], places)
+
+        super().__init__(fit.seen, fit.camera_hessians(self.directions), fit.roots, mixed)
+
+    def gradient(self, by_image: Floats) -> Floats:
+        """(K, p) gradient by the steps, of a function whose gradient in the image is `by_image`."""
+        by_camera = self.fit.seen.camera_gradient(self.fit.cloud, by_image)
+        return np.einsum("kpij,kij->kp", self.directions, by_camera)
+
+    def cloud_step(self, step: Floats) -> Floats:
+        """(d, N) how the best cloud moves with a small step of the cameras."""
+        fit, change = self.fit, np.einsum("kpij,kp->kij", self.directions, step)
+        by_image = fit.seen.project(change, fit.cloud) * fit.weights
+        return -fit.solve(fit.seen.cloud_gradient(fit.cameras, by_image))
 
 
 def _linear_solver(matrix: Floats, reused: bool) -> Callable[[Floats], Floats]:
@@ -163,6 +174,11 @@ def inverse_roots(matrices: Floats, ridge: Floats | float) -> Floats:
         roots[axis + 1 :] -= factors * roots[axis]
         roots[axis] /= np.sqrt(rest[axis, axis])
     return roots
+
+
+def solve_points(roots: Floats, gradient: Floats) -> Floats:
+    """(d, ..., N) R'R g."""
+    return np.einsum("ijn,i...n->j...n", roots, np.einsum("ijn,j...n->i...n", roots, gradient))
 
 
 def adjust(fit: Fit, freedom: Freedom, tolerance: float = 1e-4, max_steps: int = 80) -> Fit:

@@ -44,9 +44,9 @@ class Freedom:
         """The cameras after a step."""
         view_dim, linear = cameras.shape[1], cameras[:, :, :-1]
         if self.motion == "turn":
-            linear = linear @ _rotations(step, linear.shape[2])
+            linear = linear @ rotations(step, linear.shape[2])
         elif self.motion == "roll":
-            linear = _rotations(step, view_dim) @ linear
+            linear = rotations(step, view_dim) @ linear
         else:
             linear = linear + step[:, :-view_dim].reshape(linear.shape)
         if self.zoom:
@@ -59,7 +59,7 @@ class Freedom:
         by_step = np.zeros_like(step)
         moment = moved[:, :, :-1].mT @ gradient[:, :, :-1]
         if self.motion == "turn":
-            half = (_rotations(step, dim) + np.eye(dim)) / 2
+            half = (rotations(step, dim) + np.eye(dim)) / 2
             generators = _generators(dim).reshape(-1, dim * dim)
             turned = (half @ moment @ half.mT).reshape(len(step), -1)
             by_step[:, : len(generators)] = turned @ generators.T
@@ -77,7 +77,7 @@ def _generators(dim: int) -> Floats:
     return generators
 
 
-def _rotations(step: Floats, dim: int) -> Floats:
+def rotations(step: Floats, dim: int) -> Floats:
     """Cayley's (I - S / 2)^-1 (I + S / 2), for the skew S of each step's first parameters."""
     generators, identity = _generators(dim).reshape(-1, dim * dim), np.eye(dim)
     skew = (step[:, : len(generators)] @ generators).reshape(-1, dim, dim)

@@ -48,6 +48,8 @@ def embed_distances(
     """
     settings, random = settings or MpseSettings(), np.random.default_rng(seed)
     given, gain = checked_projections(projections, len(matrices), settings)
+    if settings.focal_length is not None:
+        raise MlpmdsError("`focal_length` is for keypoints, and these views are distances")
     distances, numbers, count = _visible_parts(matrices, points)
     unit = _unit(distances)
     for each in distances:
@@ -100,6 +102,7 @@ def _embed(
         wrong=np.zeros((2, 0), int),
         doubtful_views=doubtful_views(seen, doubts),
         mirror_open=True,
+        model="zoom" if freedom.zoom else "orthographic",
         converged=solution.converged,
         suggests_zoom=core is not None and misfits(core, freedom)[0],
     )

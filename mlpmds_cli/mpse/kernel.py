@@ -6,12 +6,12 @@ from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.jit import kernel
 
 _TILE = 256
-Axes = tuple[Floats, ...]
+AxisRows = tuple[Floats, ...]
 
 
 @kernel
 def ring_stress(
-    image: Axes, wanted: Axes, shifts: Ints, tiny: float, ahead: Floats, behind: Floats
+    image: AxisRows, wanted: AxisRows, shifts: Ints, tiny: float, ahead: Floats, behind: Floats
 ) -> float:
     """Sum (d - D)^2 over the pairs (i, i + shift) round a ring of m points.
 

@@ -10,24 +10,24 @@ from mlpmds_cli.arrays import Bools, Floats, squared_lengths
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.orientation import fit_rigid
 from mlpmds_cli.mpse.bundle import EXACT, Fit, adjust, nearest_cloud
-from mlpmds_cli.mpse.cameras import Freedom
+from mlpmds_cli.mpse.cameras import Freedom, with_offsets
 from mlpmds_cli.mpse.diagnostics.determinacy import Doubt, doubtful_views, find_doubts
-from mlpmds_cli.mpse.diagnostics.misfit import misfits
+from mlpmds_cli.mpse.diagnostics.misfit import Misfit, measure_misfit, misfits
 from mlpmds_cli.mpse.diagnostics.outliers import Outliers, find_outliers, noise_of, robust_fit
-from mlpmds_cli.mpse.observations import Observations, median
+from mlpmds_cli.mpse.observations import Observations, homogeneous, median
+from mlpmds_cli.mpse.pinhole.embed import embed_photographs
 from mlpmds_cli.mpse.refine import Solution, refine
 from mlpmds_cli.mpse.result import Reconstruction, checked_projections, framed
 from mlpmds_cli.mpse.settings import MpseSettings
 from mlpmds_cli.mpse.start import find_cameras, linking_part
-from mlpmds_cli.mpse.stress import pair_count, stress_of_keypoints
+from mlpmds_cli.mpse.stress import score_image, stress_of_keypoints
 from mlpmds_cli.settings import DEFAULT_SEED
 
 log = logging.getLogger(__name__)
 
-# One pass for the printed stress can afford more pairs than each pass of the fit.
-_SCORED_PER_FITTED = 10
 # A keypoint this many radii out, in few of its point's views, would drown the rest in a first fit.
 _STRAY_RADII = 10
+_FEW_VIEWS = 20
 
 
 def embed_keypoints(
@@ -41,27 +41,68 @@ def embed_keypoints(
 ) -> Reconstruction:
     """Embed keypoints: (O,) view and point numbers from 0, and their (q, O) image coordinates.
 
-    `projections`, (K, q, d), are fixed; without them they are fitted too.
+    `projections`, (K, q, d), are fixed; without them they are fitted too. Views get a zoom or
+    pinhole cameras where these fit clearly better, unless the settings are `plain`.
     """
     settings, random = settings or MpseSettings(), np.random.default_rng(seed)
     raw = _checked(np.asarray(view), np.asarray(point), np.asarray(image, float), settings)
     given, gain = checked_projections(projections, raw.view_count, settings)
     seen, unit = _normalised(raw)
-    result = _embed(seen, given, settings, random, jobs).in_units(unit, gain)
+    freedom = Freedom("turn" if given is None else "roll", settings.fit_scales)
+    core, outliers = _start(seen, freedom, given, settings, random)
+    if settings.plain:
+        result = _embed(seen, core, outliers, freedom, given, settings, random, jobs)
+    else:
+        # A generator of its own, so that orthographic views give what they give with `plain`.
+        aside = random.spawn(1)[0]
+        robust = robust_fit(Fit(linking_part(seen, aside), core.cameras), freedom)
+        if given is None and _may_be_photographs(robust, settings):
+            whole = replace(raw, image=raw.image / unit)
+            zoomed = _uncentred(robust, whole, seen)
+            if found := embed_photographs(whole, _usual(seen), zoomed, unit, settings, aside, jobs):
+                return found
+        if misfits(core, freedom)[0]:
+            zooming = replace(freedom, zoom=True)
+            again = _start(seen, zooming, given, settings, aside, adjust(robust, zooming))
+            if noise_of(again[0]) < noise_of(core):
+                freedom, (core, outliers) = zooming, again
+        result = _embed(seen, core, outliers, freedom, given, settings, random, jobs)
+        result = result.judged(_misfit(robust_fit(core, freedom)))
+    result = result.in_units(unit, gain)
     if result.mirror_open:
         return result
     return replace(result, cloud=result.cloud + _origin(raw, result.projections, result.cloud))
 
 
+def _may_be_photographs(robust: Fit, settings: MpseSettings) -> bool:
+    """Whether to try pinhole cameras. With many views that is slow, but the residuals tell."""
+    if (settings.dim, settings.view_dim) != (3, 2):
+        return False
+    suspect = robust.seen.view_count <= _FEW_VIEWS or _misfit(robust).inflation > 1.2
+    return bool(settings.focal_length) or (robust.cost > EXACT and suspect)
+
+
+def _misfit(fit: Fit) -> Misfit:
+    return measure_misfit(fit, homogeneous(fit.cloud - median(fit.cloud)[:, None]))
+
+
+def _uncentred(fit: Fit, whole: Observations, centred: Observations) -> Floats:
+    """The cameras for views that have not been centred, about the middle of the fit's cloud."""
+    linear = fit.cameras[:, :, :-1]
+    centres = whole.view_sums(whole.image - centred.image) / whole.view_sizes.clip(1)[:, None]
+    return with_offsets(linear, fit.cameras[:, :, -1] + linear @ median(fit.cloud) + centres)
+
+
 def _embed(
     seen: Observations,
+    core: Fit,
+    outliers: Outliers,
+    freedom: Freedom,
     given: Floats | None,
     settings: MpseSettings,
     random: np.random.Generator,
     jobs: int | None,
 ) -> Reconstruction:
-    freedom = Freedom("turn" if given is None else "roll", settings.fit_scales)
-    core, outliers = _start(seen, freedom, given, settings, random)
     kept = seen.keep(~outliers.wrong)
     oriented = given is not None and _follows(core.cameras, given)
     fit = Fit(kept, core.cameras)
@@ -77,20 +118,12 @@ def _embed(
     cloud = _completed(seen, kept, solution)
     cloud, linear, scales = framed(cloud, solution.cameras, given, oriented, settings.mirror)
 
-    scorer = stress
-    if stress.share < 1 or outliers.wrong.any():
-        exact = pair_count(seen) <= _SCORED_PER_FITTED * settings.max_pairs
-        scorer = stress_of_keypoints(seen, np.inf if exact else settings.max_pairs, random, jobs)
     image = seen.project_moves(linear, cloud)
-    sums = scorer(image)[0]
-    kept_sums = stress(image[:, ~outliers.wrong])[0] if outliers.wrong.any() else None
+    scores = score_image(seen, outliers.wrong, image, settings.max_pairs, random, jobs, stress)
     return Reconstruction(
         cloud=cloud,
         projections=linear,
         scales=scales,
-        stress=scorer.normalised(sums),
-        kept_stress=scorer.normalised(sums) if kept_sums is None else stress.normalised(kept_sums),
-        view_stress=scorer.by_view(sums),
         views=seen.times_seen,
         residuals=_residuals(seen, ~outliers.wrong, image),
         doubts=doubts,
@@ -101,7 +134,8 @@ def _embed(
         suggests_zoom=zoom,
         suggests_perspective=perspective,
         fitted_share=stress.share,
-        scored_share=scorer.share,
+        model="zoom" if freedom.zoom else "orthographic",
+        **scores._asdict(),
     )
 
 
@@ -135,19 +169,25 @@ def _normalised(seen: Observations) -> tuple[Observations, float]:
     return replace(seen, image=image / unit), unit
 
 
+def _usual(seen: Observations) -> Bools:
+    """(O,) all but the strays, such as a marker for no value."""
+    far = squared_lengths(seen.image) > _STRAY_RADII**2
+    usual = ~far | (2 * seen.sum_by_point(far) > seen.times_seen)[seen.point]
+    return usual | (seen.view_sizes[seen.view] < 20)
+
+
 def _start(
     seen: Observations,
     freedom: Freedom,
     given: Floats | None,
     settings: MpseSettings,
     random: np.random.Generator,
+    previous: Fit | None = None,
 ) -> tuple[Fit, Outliers]:
     """The cameras, fitted to the points that link the views, and the outliers left out."""
     outliers = Outliers(np.zeros(len(seen.view), bool), np.zeros(seen.point_count, bool))
-    far = squared_lengths(seen.image) > _STRAY_RADII**2
-    usual = ~far | (2 * seen.sum_by_point(far) > seen.times_seen)[seen.point]
-    usual |= seen.view_sizes[seen.view] < 20
-    core = find_cameras(seen.keep(usual), settings.dim, freedom, given, random)
+    usual = _usual(seen)
+    core = find_cameras(seen.keep(usual), settings.dim, freedom, given, random, previous)
     for _ in range(0 if settings.plain else 2):
         robust = robust_fit(Fit(linking_part(seen, random), core.cameras), freedom)
         last, outliers = outliers, find_outliers(seen, robust, random)

@@ -5,6 +5,7 @@ A cloud is (d, N), and an image holds (q, O) coordinates, one column an observat
 """
 
 import itertools
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -53,6 +54,11 @@ class Observations:
         kept = self.keep(chosen[self.point])
         return replace(kept, point=(chosen.cumsum() - 1)[kept.point], point_count=int(chosen.sum()))
 
+    def of_views(self, chosen: Bools) -> "Observations":
+        """The observations of the chosen views, which are numbered afresh."""
+        kept = self.keep(chosen[self.view])
+        return replace(kept, view=(chosen.cumsum() - 1)[kept.view], view_count=int(chosen.sum()))
+
     def links(self) -> tuple[Ints, Ints]:
         """A point links each view that sees it to the next: the points, and first * K + second."""
         order = np.argsort(self.point, kind="stable")
@@ -90,11 +96,19 @@ class Observations:
 
     def camera_gradient(self, cloud: Floats, by_image: Floats) -> Floats:
         """(K, q, d + 1) gradient of a function whose gradient in the image is `by_image`."""
-        terms = by_image[:, None] * homogeneous(cloud).take(self.point, axis=1)
-        sums = np.zeros((self.view_count, *terms.shape[:2]))
+        return self.view_sums(by_image[:, None] * homogeneous(cloud).take(self.point, axis=1))
+
+    def view_sums(self, terms: Floats) -> Floats:
+        """(K, ...) sums of (..., O) terms."""
+        sums = np.zeros((self.view_count, *terms.shape[:-1]))
         used, starts = self._runs
-        sums[used] = np.add.reduceat(terms, starts, axis=2).transpose(2, 0, 1)
+        sums[used] = np.moveaxis(np.add.reduceat(terms, starts, axis=-1), -1, 0)
         return sums
+
+    def point_sums(self, terms: Floats) -> Floats:
+        """(..., N) sums of (..., O) terms."""
+        sums = [self.sum_by_point(row) for row in terms.reshape(math.prod(terms.shape[:-1]), -1)]
+        return np.reshape(sums, (*terms.shape[:-1], -1))
 
     @cached_property
     def _runs(self) -> tuple[Ints, Ints]:

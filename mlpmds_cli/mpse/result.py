@@ -1,15 +1,41 @@
 """The result of an embedding, and the one frame in which it is given."""
 
 from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mlpmds_cli.arrays import Bools, Floats, Ints
+from mlpmds_cli.arrays import Bools, Floats, Ints, squared_lengths
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mpse.cameras import orthonormal, with_offsets, zooms
 from mlpmds_cli.mpse.diagnostics.determinacy import Doubt
+from mlpmds_cli.mpse.diagnostics.misfit import Misfit
 from mlpmds_cli.mpse.settings import MAX_DIM, MAX_VIEWS, MpseSettings
+
+
+class Cameras(NamedTuple):
+    """Pinhole cameras: u = c + f v (1 + k1 |v|^2), where (v, 1) is a multiple of R x + t.
+
+    poses: (K, 3, 4) [R t]. focal_lengths: (K,) f. principal_points: (K, 2) c. radial: (K,) k1.
+    """
+
+    poses: Floats
+    focal_lengths: Floats
+    principal_points: Floats
+    radial: Floats
+
+    def project(self, view: int, cloud: Floats) -> Floats:
+        """The (2, n) image of (3, n) points in one view."""
+        rays = self.poses[view, :, :3] @ cloud + self.poses[view, :, 3:]
+        ideal = rays[:2] / np.where(rays[2] == 0, 1e-30, rays[2])
+        scale = self.focal_lengths[view] * (1 + self.radial[view] * squared_lengths(ideal))
+        return self.principal_points[view, :, None] + ideal * scale
+
+    def in_units(self, unit: float, origin: Floats) -> "Cameras":
+        """The cameras for a cloud x `unit`, and an image (u + `origin`) `unit`."""
+        poses, centres = self.poses * [1, 1, 1, unit], (self.principal_points + origin) * unit
+        return Cameras(poses, self.focal_lengths * unit, centres, self.radial)
 
 
 @dataclass(frozen=True)
@@ -22,6 +48,7 @@ class Reconstruction:
     wrong: (2, W) view and point of each wrong match.
     doubtful_views: (K,) the views that are disconnected from the rest, or weakly linked.
     fitted_share, scored_share: how much of the pairs the fit and the stress figures visited.
+    model: that of the cameras. A pinhole's are in `cameras`, and `projections` only resemble them.
     """
 
     cloud: Floats
@@ -41,11 +68,23 @@ class Reconstruction:
     suggests_perspective: bool = False
     fitted_share: float = 1.0
     scored_share: float = 1.0
+    model: Literal["orthographic", "zoom", "pinhole"] = "orthographic"
+    cameras: Cameras | None = None
 
     @property
     def determined(self) -> Bools:
         """(N,) whether the views fix each point's place."""
         return self.doubts == Doubt.NONE
+
+    def judged(self, misfit: Misfit) -> "Reconstruction":
+        """The result, or `unexplained` if its residuals show that the cameras are wrong."""
+        outliers = self.wrong.shape[1] / self.views.sum()
+        return self.unexplained() if misfit.is_unexplained(outliers) else self
+
+    def unexplained(self) -> "Reconstruction":
+        """Where no cameras explain the keypoints, no point is sure and no match is to blame."""
+        doubts = np.where(self.views > 1, Doubt.MISFIT, self.doubts)
+        return replace(self, doubts=doubts, wrong=self.wrong[:, :0], kept_stress=self.stress)
 
     def in_units(self, unit: float, gain: float) -> "Reconstruction":
         """The result for views `unit` times as large, through projections `gain` times as large."""
@@ -68,6 +107,14 @@ def checked_projections(
     check_dimensions(settings)
     if not 2 <= views <= MAX_VIEWS:
         raise MlpmdsError(f"a cloud needs 2 to {MAX_VIEWS} views, and the input has {views:,}")
+    if settings.focal_length is not None:
+        if not 0 < settings.focal_length < np.inf:
+            raise MlpmdsError(f"`focal_length` is {settings.focal_length}; it must be above 0")
+        if settings.plain or projections is not None or (settings.dim, settings.view_dim) != (3, 2):
+            raise MlpmdsError(
+                "`focal_length` is for photographs, so it does not go with `plain`, `projections`, "
+                "`dim` or `view_dim`"
+            )
     if projections is None:
         return None, 1.0
     given, shape = np.asarray(projections, float), (views, settings.view_dim, settings.dim)

@@ -28,7 +28,7 @@ def simulate_views(
     projections: Floats | None = None,
     seed: int = DEFAULT_SEED,
 ) -> Simulation:
-    """Orthographic views of a (d, N) cloud, from random directions unless `projections` are given.
+    """Views of a (d, N) cloud, from random directions unless `projections` are given.
 
     A wrong match shows another point of the cloud in the place of the right one.
     """
@@ -45,9 +45,22 @@ def simulate_views(
     shown = np.where(wrong, (point + random.integers(1, max(count, 2), len(point))) % count, point)
     parts = np.split(shown, np.searchsorted(view, np.arange(1, views)))
     image = np.hstack([each @ cloud[:, own] for each, own in zip(projections, parts, strict=True)])
+    if settings.distance:
+        image = _in_perspective(image, cloud, projections[view], shown, settings.distance)
     if settings.noise:
         image += random.normal(0, settings.noise * diameter(cloud), image.shape)
     return Simulation(view, point, image, wrong, projections)
+
+
+def _in_perspective(
+    image: Floats, cloud: Floats, projections: Floats, shown: Ints, distance: float
+) -> Floats:
+    """P x / (1 + depth / distance), about the cloud's centre, for each keypoint's projection."""
+    if projections.shape[1:] != (2, 3):
+        raise MlpmdsError("`distance` is for 2D views of a 3D cloud")
+    centre, axes = cloud.mean(axis=1), np.cross(projections[:, 0], projections[:, 1])
+    depths = np.vecdot(axes, cloud.T[shown] - centre) / np.linalg.norm(axes, axis=1)
+    return (image - (projections @ centre).T) / (1 + depths / (distance * diameter(cloud)))
 
 
 def _visibility(

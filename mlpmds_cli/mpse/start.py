@@ -34,9 +34,7 @@ def find_cameras(
     With `given` (K, q, d) projections, each camera is its own, turned or mirrored in the image.
     """
     core = linking_part(seen, random)
-    # With many views the time goes to the cameras' equations, and fewer points would save none.
-    per_link = max(_FEW_PER_LINK, _FEWEST_POINTS // seen.view_count, seen.view_count // 2)
-    few = linking_part(core, random, per_link)
+    few = search_part(core, random)
     rough = _search(few, dim, freedom, given, random)
     fit = rough
     if few.point_count < core.point_count:
@@ -66,6 +64,13 @@ def linking_part(
     if part.point_count == 0:
         raise MlpmdsError("no point is in two views; give a point the same id in every view")
     return part
+
+
+def search_part(seen: Observations, random: np.random.Generator) -> Observations:
+    """The observations of a few points, on which to try many starts."""
+    # With many views the time goes to the cameras' equations, and fewer points would save none.
+    per_link = max(_FEW_PER_LINK, _FEWEST_POINTS // seen.view_count, seen.view_count // 2)
+    return linking_part(seen, random, per_link)
 
 
 def _search(

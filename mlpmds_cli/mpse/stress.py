@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.mpse.observations import Observations, homogeneous
 from mlpmds_cli.threads import ordered_map
 
@@ -18,6 +18,8 @@ from mlpmds_cli.threads import ordered_map
 _MAX_STORED_PAIRS = 3_000_000
 _FEWEST_SHIFTS = 64
 _BLOCK_CELLS = 15_000
+# One pass for the printed stress can afford more pairs than each pass of the fit.
+_SCORED_PER_FITTED = 10
 # Added to a distance that divides. Views have a radius of 1.
 _TINY = 1e-9
 
@@ -83,7 +85,7 @@ class MatrixStress:
     def _errors(self, images: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
         for start, distances, mask in self.blocks:
             rows = slice(start, start + distances.shape[1])
-            lengths = pair_distances(images[..., rows], images[..., start:])
+            lengths = distance_table(images[..., rows], images[..., start:])
             errors = lengths - distances
             errors[..., : mask.shape[2]] *= mask
             yield rows, errors, lengths
@@ -157,13 +159,44 @@ def stress_of_keypoints(
     """The stress of keypoints, on a sample of about `max_pairs` pairs if there are more."""
     images, pairs = [seen.image[:, span] for span in seen.spans], pair_count(seen)
     if pairs <= min(max_pairs, _MAX_STORED_PAIRS):
-        return MaskedStress(seen, matrix_stresses(pair_distances(each, each) for each in images))
+        return MaskedStress(seen, matrix_stresses(distance_table(each, each) for each in images))
     shifts = len(seen.view)
     if pairs > max_pairs:
         shifts = max(_FEWEST_SHIFTS, int(max_pairs) // len(seen.view))
     views = [KeypointStress(each, shifts, random) for each in images]
     visited = sum(math.comb(len(view.order), 2) / view.scale for view in views)
     return MaskedStress(seen, views, jobs, visited / pairs)
+
+
+class Scores(NamedTuple):
+    """The stress of all keypoints, of the inliers and of each view, on a share of the pairs."""
+
+    stress: float
+    kept_stress: float
+    view_stress: Floats
+    scored_share: float
+
+
+def score_image(
+    seen: Observations,
+    wrong: Bools,
+    image: Floats,
+    max_pairs: int,
+    random: np.random.Generator,
+    jobs: int | None,
+    kept: MaskedStress | None = None,
+) -> Scores:
+    """The stress of a (q, O) image. `kept` is that of the inliers, if it is at hand."""
+    whole = kept
+    if whole is None or whole.share < 1 or wrong.any():
+        exact = pair_count(seen) <= _SCORED_PER_FITTED * max_pairs
+        whole = stress_of_keypoints(seen, np.inf if exact else max_pairs, random, jobs)
+    sums = whole(image)[0]
+    stress = kept_stress = whole.normalised(sums)
+    if wrong.any():
+        kept = kept or stress_of_keypoints(seen.keep(~wrong), max_pairs, random, jobs)
+        kept_stress = kept.normalised(kept(image[:, ~wrong])[0])
+    return Scores(stress, kept_stress, whole.by_view(sums), whole.share)
 
 
 def matrix_stresses(matrices: Iterable[Floats]) -> list[MatrixStress]:
@@ -175,7 +208,7 @@ def matrix_stresses(matrices: Iterable[Floats]) -> list[MatrixStress]:
     return parts
 
 
-def pair_distances(first: Floats, second: Floats) -> Floats:
+def distance_table(first: Floats, second: Floats) -> Floats:
     """(..., m, n) distances between (..., dim, m) and (..., dim, n) points."""
     gaps = first[..., None] - second[..., None, :]
     squares = np.einsum("...aij,...aij->...ij", gaps, gaps)

@@ -9,6 +9,7 @@ from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import Record
 from mlpmds_cli.io.multiview.clouds import CLOUD_AXES, Cloud
+from mlpmds_cli.mpse.result import Cameras
 from mlpmds_cli.plots import style
 from mlpmds_cli.units import format_count
 
@@ -23,13 +24,16 @@ def draw_cloud(points: Cloud, record: Record, title: str | None) -> Figure:
     cloud, sure = points.positions, points.determined
     if sure is None or not points.named or len(cloud) != projections.shape[2]:
         raise MlpmdsError("the cloud has lost some of its columns; make it again")
-    rows = np.flatnonzero(~np.isnan(cloud[0]))
+    far = _far_points(cloud, sure) & ("cameras" in record.details)
+    rows = np.flatnonzero(~np.isnan(cloud[0]) & ~far)
     rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_POINTS])
     shown = np.unique(np.linspace(0, len(view_ids) - 1, _MOST_VIEWS).round().astype(int))
     columns = -(-len(shown) // 2)
     if title is None:
         title = f"{format_count(len(sure), 'point')} from {len(view_ids)} views"
-    figure = style.new_figure(5.6 + 2.7 * columns, 6.4, title, _subtitle(record, sure, len(rows)))
+    figure = style.new_figure(
+        5.6 + 2.7 * columns, 6.4, title, _subtitle(record, sure, len(rows), far)
+    )
     lines = -(-len(shown) // columns)
     grid = figure.add_gridspec(lines, 1 + columns, width_ratios=[2, *[1] * columns])
     names = [points.ids[row] for row in rows] if len(rows) <= _MOST_NAMED else []
@@ -47,6 +51,9 @@ def draw_cloud(points: Cloud, record: Record, title: str | None) -> Figure:
         image = (projections[view] @ cloud)[:2]
         # A view of one dimension is spread out by height, or its points would hide each other.
         image = image if len(image) > 1 else np.vstack([image, heights])
+        if "cameras" in record.details:
+            image = _photograph(record, view, cloud)
+            panel.invert_yaxis()
         _scatter(panel, image, heights, sure, names if len(shown) == 2 else [])
         stress = record.details["view_stress"][view]
         caption = "" if stress is None else f", stress {stress:.2g}"
@@ -55,12 +62,31 @@ def draw_cloud(points: Cloud, record: Record, title: str | None) -> Figure:
     return figure
 
 
-def _subtitle(record: Record, sure: Bools, drawn: int) -> str:
+def _far_points(cloud: Floats, sure: Bools) -> Bools:
+    """(N,) the undetermined points that would squeeze the rest into a corner, as a skyline does."""
+    if not sure.any():
+        return sure
+    radii = np.linalg.norm(cloud - cloud[:, sure].mean(axis=1, keepdims=True), axis=0)
+    return radii > 2 * radii[sure].max()
+
+
+def _photograph(record: Record, view: int, cloud: Floats) -> Floats:
+    """The cloud as a pinhole camera shows it, with NaN behind the camera and outside the image."""
+    cameras = Cameras(**{name: np.array(each) for name, each in record.details["cameras"].items()})
+    image, (low, high) = cameras.project(view, cloud), np.array(record.details["image_bounds"])
+    inside = (np.abs(image.T - (low + high) / 2) < 0.55 * (high - low)).all(axis=1)
+    depths = cameras.poses[view, 2, :3] @ cloud + cameras.poses[view, 2, 3]
+    return np.where(inside & (depths > 0), image, np.nan)
+
+
+def _subtitle(record: Record, sure: Bools, drawn: int, far: Bools) -> str:
     parts = [f"Stress {record.details['stress']:.3g}"]
     if not sure.any():
         parts.append("the views do not determine this shape")
     elif not sure.all():
         parts.append(f"red crosses: {np.count_nonzero(~sure):,} not determined")
+    if far.any():
+        parts.append(f"{np.count_nonzero(far):,} of them too far away to draw")
     if record.details["mirror_open"]:
         parts.append("the mirror image fits as well")
     if drawn == _MOST_POINTS < len(sure):
@@ -78,5 +104,6 @@ def _scatter(
     if not plain.all():
         axes.scatter(*points[:, ~plain], c=style.PALETTE[3], s=area, marker="x", linewidths=0.7)
     for name, place in zip(names, points.T, strict=False):
-        axes.text(*place, " " + style.label(name), size=7)
+        if np.isfinite(place).all():
+            axes.text(*place, " " + style.label(name), size=7)
     axes.set_aspect("equal", adjustable="box" if len(points) == 3 else "datalim")

@@ -14,6 +14,8 @@ from mlpmds_cli.units import format_count
 _MOST_LISTED = 10
 _POOR_STRESS = 0.1
 _REASONS = {
+    Doubt.MISFIT: "no cameras were found that explain their keypoints; check that nothing moved "
+    "between the views, and that an id is the same point in all of them",
     Doubt.UNSEEN: "no view shows them, so they have no position",
     Doubt.SEEN_ONCE: "they are seen once, so their depth is unknown and set to the middle",
     Doubt.DISPUTED: "their views disagree, and too few agree to tell which are right",
@@ -29,6 +31,10 @@ _TWO_VIEWS = (
     "two views do not fix the angle between them, so the depth may be sheared and stretched; "
     "add a third view, or give `projections`"
 )
+_FEW_PHOTOGRAPHS = (
+    "these photographs fit other focal lengths and shapes as well; add one from another place and "
+    "direction, or give `focal_length`"
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class ViewFit:
     view: str
     stress: float
     scale: float | None = optional()
+    focal_length: float | None = optional()
 
 
 class WrongMatch(NamedTuple):
@@ -48,6 +55,7 @@ class CloudSummary(NamedTuple):
 
     input: str
     projections: str
+    camera_model: str
     points: int
     determined: int
     undetermined: dict[str, int]
@@ -82,9 +90,16 @@ def cautions(
 ) -> list[str]:
     """One line for each way in which the shape may be wrong whatever its stress."""
     lines, reasons = [], dict(_REASONS)
-    if len(view_ids) == 2 and not fixed:
+    if result.cameras:
+        reasons[Doubt.FEW_DIRECTIONS] = _FEW_PHOTOGRAPHS
+        reasons[Doubt.NO_DEPTH] = "their views are too close together to give their depth"
+    elif fixed:
+        reasons[Doubt.MISFIT] += "; for photographs, leave out `projections`"
+    elif len(view_ids) == 2:
         reasons[Doubt.FEW_DIRECTIONS] = _TWO_VIEWS
-    if not fixed and 2 * np.count_nonzero(result.doubts == Doubt.NO_DEPTH) > len(result.doubts):
+    if not (fixed or result.cameras) and 2 * np.count_nonzero(
+        result.doubts == Doubt.NO_DEPTH
+    ) > len(result.doubts):
         reasons[Doubt.NO_DEPTH] += "; `projections` holds the views apart"
     apart = [view_ids[view] for view in np.flatnonzero(result.doubtful_views)]
     for doubt, reason in reasons.items():
@@ -93,6 +108,10 @@ def cautions(
             if apart and doubt in (Doubt.DISCONNECTED, Doubt.WEAK_LINK):
                 line += f" (views apart: {list_names(apart)})"
             lines.append(line)
+    if Doubt.MISFIT in result.doubts and not result.determined.any():
+        return lines
+    if result.cameras and apart:
+        lines.append(f"the cameras of these views are not determined: {list_names(apart)}")
     if keypoints and result.kept_stress > _POOR_STRESS:
         check = "the projections and " * fixed
         lines.append(f"no one shape fits these keypoints well; check {check}the points' matches")
@@ -112,9 +131,15 @@ def describe(summary: CloudSummary) -> str:
     """The summary of the `mpse` stage as a few lines."""
     views, wrong = summary.views, summary.wrong_matches
     without = f", or {summary.stress_without_wrong_matches:.6g} without the wrong matches"
+    through = (
+        "pinhole cameras"
+        if summary.camera_model == "pinhole"
+        else f"{summary.projections} projections"
+    )
     lines = [
         f"Embedded {format_count(summary.points, 'point')} from {len(views)} views with "
-        f"{summary.projections} projections; {summary.determined:,} determined.",
+        f"{through}; {summary.determined:,} determined.",
+        *_model_lines(summary),
         f"Stress {summary.stress:.6g}{without if wrong else ''}.",
         *_view_lines(views),
     ]
@@ -132,7 +157,19 @@ def describe(summary: CloudSummary) -> str:
         )
     if summary.mirror_open:
         lines.append("The mirror image fits these views as well; `mirror` gives it.")
+    elif summary.camera_model == "pinhole":
+        lines.append("The handedness is true if v runs down the images; `mirror` gives the other.")
     return "\n".join(lines)
+
+
+def _model_lines(summary: CloudSummary) -> list[str]:
+    if summary.camera_model == "orthographic":
+        return []
+    found = "each view has a scale of its own"
+    if lengths := [view.focal_length for view in summary.views if view.focal_length]:
+        span = " to ".join(dict.fromkeys(f"{each:.5g}" for each in (min(lengths), max(lengths))))
+        found = f"the views are in perspective, with a focal length of {span}"
+    return [f"In this fit {found}, so the cloud's size is open."]
 
 
 def _view_lines(views: list[ViewFit]) -> list[str]:

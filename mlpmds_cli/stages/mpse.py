@@ -19,6 +19,7 @@ from mlpmds_cli.io.formats.ply import write_ply
 from mlpmds_cli.io.formats.writers import output_format, write_table
 from mlpmds_cli.io.multiview.clouds import (
     CLOUD_AXES,
+    camera_table,
     match_projections,
     projection_table,
     read_projections,
@@ -30,8 +31,9 @@ from mlpmds_cli.mpse.diagnostics.determinacy import Doubt
 from mlpmds_cli.mpse.distances import embed_distances
 from mlpmds_cli.mpse.keypoints import embed_keypoints
 from mlpmds_cli.mpse.result import Reconstruction, check_dimensions
-from mlpmds_cli.mpse.settings import STANDARD_PROJECTIONS, MpseSettings
+from mlpmds_cli.mpse.settings import MIN_LIKELIHOOD, STANDARD_PROJECTIONS, MpseSettings
 from mlpmds_cli.report.cloud_advice import CloudSummary, ViewFit, WrongMatch, cautions
+from mlpmds_cli.results import as_json
 from mlpmds_cli.settings import DEFAULT_SEED, Destination
 
 log = logging.getLogger(__name__)
@@ -48,6 +50,7 @@ def mpse(
     seed: int = DEFAULT_SEED,
     jobs: int | None = None,
     encoding: str | None = None,
+    min_likelihood: float = MIN_LIKELIHOOD,
 ) -> CloudSummary:
     """Embed the views and write the cloud. `projections` is a file or a standard set's name."""
     settings = settings or MpseSettings()
@@ -59,7 +62,7 @@ def mpse(
     elif settings.dim != 3:
         raise MlpmdsError(f"PLY holds three dimensions, not {settings.dim}; write Parquet or CSV")
     check_files(views, output, projections, save_projections)
-    data = read_views(views, settings.view_dim, encoding)
+    data = read_views(views, settings.view_dim, encoding, min_likelihood)
     if len(data.view_ids) < 2:
         raise MlpmdsError(
             f"{input_name(views[0])} holds one view; give a column `view`, or one file a view"
@@ -71,13 +74,15 @@ def mpse(
     else:
         result = embed_distances(data.matrices, data.points, given, settings, seed)
     seconds = time.process_time() - started
-    summary = _summary(data, result, given is not None, settings.fit_scales, seconds)
+    summary = _summary(data, result, given is not None, seconds)
     for caution in summary.warnings:
         log.warning("%s", caution)
 
     table = _cloud_table(data, result)
     with all_or_none():
-        if save_projections is not None:
+        if save_projections is not None and result.cameras:
+            write_table(save_projections, camera_table(data.view_ids, result.cameras), None)
+        elif save_projections is not None:
             write_table(save_projections, projection_table(data.view_ids, result.projections), None)
         if as_ply:
             write_ply(output, _ply_columns(table))
@@ -142,7 +147,8 @@ def _ply_columns(table: pa.Table) -> dict[str, np.ndarray]:
 
 
 def _details(data: Keypoints | ViewMatrices, result: Reconstruction) -> dict[str, Any]:
-    return {
+    details = {
+        "camera_model": result.model,
         "stress": result.stress,
         "mirror_open": result.mirror_open,
         "views": data.view_ids,
@@ -151,27 +157,31 @@ def _details(data: Keypoints | ViewMatrices, result: Reconstruction) -> dict[str
         ],
         "projections": result.projections,
     }
+    if result.cameras and isinstance(data, Keypoints):
+        bounds = [data.image.min(axis=1).tolist(), data.image.max(axis=1).tolist()]
+        details |= {"cameras": as_json(result.cameras), "image_bounds": bounds}
+    return details
 
 
 def _summary(
     data: Keypoints | ViewMatrices,
     result: Reconstruction,
     fixed: bool,
-    fit_scales: bool,
     seconds: float,
 ) -> CloudSummary:
-    by_view = zip(data.view_ids, result.view_stress.tolist(), result.scales.tolist(), strict=True)
+    blank = [None] * len(data.view_ids)
+    scales = result.scales.tolist() if result.model == "zoom" else blank
+    focal_lengths = result.cameras.focal_lengths.tolist() if result.cameras else blank
     return CloudSummary(
         input="keypoints" if isinstance(data, Keypoints) else "matrices",
         projections="fixed" if fixed else "variable",
+        camera_model=result.model,
         points=len(data.point_ids),
         determined=int(result.determined.sum()),
         undetermined=Doubt.tally(result.doubts),
         stress=result.stress,
         stress_without_wrong_matches=result.kept_stress,
-        views=[
-            ViewFit(view, stress, scale if fit_scales else None) for view, stress, scale in by_view
-        ],
+        views=list(map(ViewFit, data.view_ids, result.view_stress.tolist(), scales, focal_lengths)),
         wrong_matches=[
             WrongMatch(data.view_ids[view], data.point_ids[point])
             for view, point in result.wrong.T.tolist()

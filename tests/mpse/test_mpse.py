@@ -209,21 +209,33 @@ def test_clean_views_lose_nothing_to_the_search_for_wrong_matches():
 
 
 @pytest.mark.parametrize("fixed", [False, True])
-def test_zoom_is_suggested_and_then_fitted(fixed):
+def test_zoom_is_fitted_unless_plain(fixed):
     projections = random_projections(5, 2, 3, np.random.default_rng(0))
     zooms = np.array([0.8, 0.9, 1, 1.1, 1.3])
     views = look(projections=projections * zooms[:, None, None])._replace(projections=projections)
-    unscaled, scaled = embed(views, fixed=fixed), embed(views, fixed=fixed, fit_scales=True)
-    assert unscaled.suggests_zoom and not unscaled.wrong.size
-    np.testing.assert_allclose(scaled.scales, zooms)
-    assert error(scaled.cloud, BALL) < 1e-8
+    plain = embed(views, fixed=fixed, plain=True)
+    assert plain.suggests_zoom and plain.model == "orthographic"
+    for fit_scales in (False, True):
+        scaled = embed(views, fixed=fixed, fit_scales=fit_scales)
+        assert scaled.model == "zoom" and scaled.determined.all() and not scaled.wrong.size
+        np.testing.assert_allclose(scaled.scales, zooms)
+        assert error(scaled.cloud, BALL) < 1e-8
 
 
-def test_perspective_is_suggested():
+def test_perspective_is_suggested_where_it_may_not_be_fitted():
     views = look(noise=0.002)
     rays = np.cross(views.projections[:, 0], views.projections[:, 1])
     depths = (rays @ BALL)[views.view, views.point]
-    assert embed(views._replace(image=views.image / (1 + depths / 20))).suggests_perspective
+    near = views._replace(image=views.image / (1 + depths / 20))
+    assert embed(near, plain=True).suggests_perspective
+    assert embed(near, fixed=True).suggests_perspective
+    assert (embed(near, fixed=True).doubts == Doubt.MISFIT).all()
+
+
+def test_a_missed_fit_is_not_called_determined():
+    cloud = np.random.default_rng(2).standard_normal((3, 600)) * [[1], [0.6], [0.1]]
+    result = embed(look(cloud, seed=2, views=16, seen_by=2))
+    assert error(result.cloud, cloud) < 1e-6 or not result.determined.any()
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 300, 601])

@@ -229,3 +229,63 @@ def test_dummy_pixels_without_a_confidence_are_refused():
     rows[:2] = [("top", point, 0, 0) for point in IDS[:2]]
     with pytest.raises(MlpmdsError, match="view 'top' has 2 points at 0, 0"):
         mpse([write("views.csv", [header, *rows])], Destination("cloud.parquet"))
+
+
+def test_photographs_through_the_commands(mlpmds, summary):
+    mlpmds("simulate", KNOT, "-o", "v.csv", "--distance", "1.5", "--noise", "0.001")
+    done = mlpmds("mpse", "v.csv", "-o", "cloud.parquet", "--save-projections", "cameras.csv")
+    assert "pinhole cameras; 400 determined" in done.stdout and not done.stderr
+    scored = summary("eval", "cloud.parquet", "--reference", KNOT)
+    assert scored["alignment"] == "similarity" and not scored["mirrored"]
+    assert scored["mean_distance_over_diameter"] < 0.002
+    mlpmds("plot", "cloud.parquet", "-o", "cloud.png")
+
+    cloud, rows = (
+        read_cloud("cloud.parquet").positions,
+        np.loadtxt("v.csv", delimiter=",", skiprows=1),
+    )
+    width = pdist(read_cloud(KNOT).positions.T).max()
+    for view, focal, cu, cv, k1, *pose in np.loadtxt("cameras.csv", delimiter=",", skiprows=1):
+        x, y, z = np.reshape(pose[:9], (3, 3)) @ cloud + np.array(pose[9:])[:, None]
+        image = focal * (1 + k1 * (x**2 + y**2) / z**2) * [x, y] / z + [[cu], [cv]]
+        assert np.std(image - rows[rows[:, 0] == view, 2:].T) < 0.001 * width
+        assert focal == pytest.approx(1.5 * width, rel=0.02)
+    known = summary("mpse", "v.csv", "-o", "known.csv", "--focal-length", 1.5 * width)
+    assert known["views"][0]["focal_length"] == pytest.approx(1.5 * width)
+    with pytest.raises(MlpmdsError, match="has pinhole cameras"):
+        mpse(["v.csv"], Destination("again.csv"), projections="cloud.parquet")
+    with pytest.raises(MlpmdsError, match="does not go with `plain`"):
+        mpse(["v.csv"], Destination("again.csv"), settings=MpseSettings(plain=True, focal_length=9))
+
+
+@pytest.mark.parametrize(("separator", "header"), [(",", []), (" ", []), (";", [("x", "y")])])
+def test_rows_without_ids(separator, header):
+    images = {view: CLOUD[:, axes] for view, axes in PLANES.items()}
+    images["again"] = np.where(np.arange(12)[:, None] % 5, images["top"], np.nan)
+    files = [write(f"{view}.txt", [*header, *rows], separator) for view, rows in images.items()]
+    assert_is_the_cloud(files, list(range(12)))
+    write("again.txt", images["top"][1:], separator)
+    with pytest.raises(MlpmdsError, match=r"12 keypoints without ids, and again\.txt 11"):
+        mpse(files, Destination("cloud.parquet"))
+
+
+@pytest.mark.parametrize("animals", [[], [("individuals", *["rat"] * 9)]])
+def test_deeplabcut_files_and_their_likelihoods(animals):
+    parts = ["ear", "nose", "tail"]
+    header = [("scorer", *["DLC_resnet50"] * 9), *animals, ("bodyparts", *np.repeat(parts, 3))]
+    header.append(("coords", *["x", "y", "likelihood"] * 3))
+    files = []
+    for view, axes in (PLANES | {"again": [1, 0]}).items():
+        cells = np.column_stack([CLOUD[:, axes], np.full(12, 0.97)])
+        if view == "again":
+            cells[4] = 40, 40, 0.3
+        frames = [(frame, *row) for frame, row in enumerate(cells.reshape(4, 9))]
+        files.append(write(f"{view}.csv", [*header, *frames]))
+    ids = [f"{frame}:{'rat:' * len(animals)}{part}" for frame in range(4) for part in parts]
+    assert_is_the_cloud(files, ids, settings=MpseSettings(plain=True))
+    assert (
+        mpse(
+            files, Destination("all.csv"), None, None, MpseSettings(plain=True), min_likelihood=0
+        ).stress
+        > 0.01
+    )

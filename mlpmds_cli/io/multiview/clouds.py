@@ -23,6 +23,7 @@ from mlpmds_cli.io.multiview.id_tables import (
     read_id_table,
 )
 from mlpmds_cli.io.points.names import list_names
+from mlpmds_cli.mpse.result import Cameras
 from mlpmds_cli.mpse.settings import MAX_DIM
 
 CLOUD_AXES = ("x", "y", "z", *(f"x{axis}" for axis in range(4, MAX_DIM + 1)))
@@ -66,6 +67,15 @@ def projection_table(view_ids: Sequence[str], projections: Floats) -> pa.Table:
     return to_table({"view": id_column(view_ids), **dict(columns)})
 
 
+def camera_table(view_ids: Sequence[str], cameras: Cameras) -> pa.Table:
+    """Pinhole cameras as the columns view, focal_length, cu, cv, k1, r11 to r33 and t1 to t3."""
+    poses, (cu, cv) = cameras.poses, cameras.principal_points.T
+    columns = {"focal_length": cameras.focal_lengths, "cu": cu, "cv": cv, "k1": cameras.radial}
+    columns |= {f"r{i + 1}{j + 1}": poses[:, i, j] for i, j in np.ndindex(3, 3)}
+    columns |= {f"t{i + 1}": poses[:, i, 3] for i in range(3)}
+    return to_table({"view": id_column(view_ids), **columns})
+
+
 def read_projections(
     path: PathLike, view_dim: int, dim: int, encoding: str | None = None
 ) -> tuple[list[str], Floats]:
@@ -73,6 +83,8 @@ def read_projections(
     file = input_name(path)
     if (record := read_record(path)) is not None:
         details = require_kind(path, record, "cloud").details
+        if "cameras" in details:
+            raise MlpmdsError(f"{file} has pinhole cameras, and `projections` must be orthographic")
         table = IdTable(file, projection_table(details["views"], np.array(details["projections"])))
     else:
         table = read_id_table(path, encoding, lambda names: find(names, ["p11"]) is not None)

@@ -29,9 +29,10 @@ from mlpmds_cli.io.multiview.id_tables import (
     numbered,
     read_id_table,
 )
+from mlpmds_cli.io.multiview.trackers import Tracked, read_tracked
 from mlpmds_cli.io.points.names import list_names
-from mlpmds_cli.mpse.settings import MAX_DIM, MAX_VIEWS
-from mlpmds_cli.mpse.stress import pair_distances
+from mlpmds_cli.mpse.settings import MAX_DIM, MAX_VIEWS, MIN_LIKELIHOOD
+from mlpmds_cli.mpse.stress import distance_table
 from mlpmds_cli.units import format_count
 
 log = logging.getLogger(__name__)
@@ -72,13 +73,23 @@ class _View(NamedTuple):
 
 
 def read_views(
-    paths: Sequence[PathLike], view_dim: int = 2, encoding: str | None = None
+    paths: Sequence[PathLike],
+    view_dim: int = 2,
+    encoding: str | None = None,
+    min_likelihood: float = MIN_LIKELIHOOD,
 ) -> Keypoints | ViewMatrices:
     """All the views in these files. Keypoints given beside matrices become matrices too."""
     files = [file.path for file in list_inputs(paths)]
     _check_count(len(files), "files")
     parts: list[Keypoints | _View] = []
+    row_counts: dict[str, int] = {}
     for file, name in zip(files, _view_names(files), strict=True):
+        text = sniff_format(file, encoding).text
+        if text and (tracked := read_tracked(file, view_dim, min_likelihood, encoding)):
+            parts.append(_as_keypoints(tracked, name, input_name(file)))
+            if tracked.ids is None:
+                row_counts[file] = tracked.image.shape[1]
+            continue
         if _holds_keypoints(file, encoding, alone=len(files) == 1):
             parts.append(_read_keypoints(file, name, view_dim, encoding))
             continue
@@ -87,6 +98,7 @@ def read_views(
             view = name if len(matrices) == 1 else inner if len(files) == 1 else f"{name}:{inner}"
             parts.append(_View(view, *matrix))
         _check_size([len(part.distances) for part in parts if isinstance(part, _View)])
+    _check_row_counts(row_counts, files)
     keypoints = [part for part in parts if isinstance(part, Keypoints)]
     if len(keypoints) == len(parts):
         return _join_keypoints(keypoints)
@@ -148,6 +160,30 @@ def _read_keypoints(path: str, name: str, view_dim: int, encoding: str | None) -
     _check_repeats(keypoints, table.file)
     _check_dummies(keypoints, table.file)
     return keypoints
+
+
+def _as_keypoints(tracked: Tracked, view: str, file: str) -> Keypoints:
+    point_ids, (points,) = merge_ids([tracked.ids or numbered(tracked.image.shape[1])])
+    if not (shown := ~np.isnan(tracked.image[0])).any():
+        raise MlpmdsError(f"{file} has no keypoints{' of `min_likelihood`' * bool(tracked.ids)}")
+    keypoints = Keypoints(
+        [view], point_ids, 0 * points[shown], points[shown], tracked.image[:, shown]
+    )
+    _check_repeats(keypoints, file)
+    _check_dummies(keypoints, file)
+    return keypoints
+
+
+def _check_row_counts(counts: dict[str, int], files: list[str]) -> None:
+    """Files without ids are matched row by row."""
+    for first, count in list(counts.items())[:1]:
+        if other := next((file for file in files if counts.get(file) != count), None):
+            has = f"{counts[other]:,}" if other in counts else "is of another kind"
+            raise MlpmdsError(
+                f"{input_name(first)} has {count:,} keypoints without ids, and {input_name(other)} "
+                f"{has}; give each point the same row in every file (nan,nan where it is hidden), "
+                "or give the columns point, x, y"
+            )
 
 
 def _undetected(table: IdTable, axes: list[str]) -> Bools:
@@ -224,7 +260,7 @@ def _as_matrices(part: Keypoints | _View) -> list[_View]:
         own = part.view == number
         labels = [part.point_ids[point] for point in part.point[own]]
         image = part.image[:, own]
-        matrices.append(_View(view, labels, pair_distances(image, image)))
+        matrices.append(_View(view, labels, distance_table(image, image)))
     return matrices
 
 

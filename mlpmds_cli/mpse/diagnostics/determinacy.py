@@ -12,7 +12,7 @@ from mlpmds_cli.mpse.observations import Observations, homogeneous
 from mlpmds_cli.mpse.start import closest_views, linking_part
 
 # A point is undetermined when its standard error passes this share of a view's radius.
-_MAX_ERROR = 0.25
+MAX_ERROR = 0.25
 _LEAST_NOISE = 1e-4
 _PRIOR_DEVIATION = 50
 _DRAWS = 8
@@ -22,7 +22,7 @@ _FLAT, _SOLID = 2.0, 25.0
 
 
 class Doubt(Reason):
-    """Why a point's place is not determined. A higher reason hides a lower."""
+    """Why a point's place is not determined."""
 
     NONE = 0
     FEW_DIRECTIONS = 1
@@ -32,6 +32,7 @@ class Doubt(Reason):
     DISPUTED = 5
     SEEN_ONCE = 6
     UNSEEN = 7
+    MISFIT = 8
 
 
 def find_doubts(
@@ -49,7 +50,7 @@ def find_doubts(
     seen, noise = fit.seen, max(noise, _LEAST_NOISE)
     gain = np.square(fit.cameras[:, :, :-1]).sum(axis=2).mean()
     standard_error = noise * np.sqrt(gain * fit.variances)
-    doubts = np.where(standard_error > _MAX_ERROR, Doubt.NO_DEPTH, Doubt.NONE)
+    doubts = np.where(standard_error > MAX_ERROR, Doubt.NO_DEPTH, Doubt.NONE)
     doubts[seen.times_seen * len(seen.image) < len(fit.cloud)] = Doubt.NO_DEPTH
     doubts[times_seen == 1] = Doubt.SEEN_ONCE
     doubts[times_seen == 0] = Doubt.UNSEEN
@@ -85,7 +86,7 @@ def _shared_doubts(
         held &= fit.seen.sum_by_point(steady[fit.seen.view]) > 0
     doubts = np.where(held, Doubt.NONE, Doubt.WEAK_LINK)
     if not held.all():
-        doubts[~_connected(fit.seen, held)] = Doubt.DISCONNECTED
+        doubts[~connected_points(fit.seen, held)] = Doubt.DISCONNECTED
     if held.any():
         main = fit.seen.of_points(held)
         # A view of only a few points narrows the shapes down, but to more than one.
@@ -123,7 +124,7 @@ def _largest_part(fit: Fit, draws: Floats) -> Bools:
     def following(anchor: Bools) -> Bools:
         if anchor.any():
             motion = np.linalg.lstsq(places[:, anchor].T, flat[:, anchor].T, rcond=1e-9)[0]
-            return squared_lengths(flat - motion.T @ places) < _DRAWS * _MAX_ERROR**2
+            return squared_lengths(flat - motion.T @ places) < _DRAWS * MAX_ERROR**2
         return anchor
 
     best = following(np.ones(places.shape[1], bool))
@@ -136,7 +137,7 @@ def _largest_part(fit: Fit, draws: Floats) -> Bools:
     return best
 
 
-def _connected(seen: Observations, reached: Bools) -> Bools:
+def connected_points(seen: Observations, reached: Bools) -> Bools:
     """(N,) the points that a chain of views leads to from these."""
     while True:
         views = seen.sum_by_view(reached[seen.point]) > 0
@@ -179,7 +180,7 @@ def _shears(fit: Fit, freedom: Freedom, noise: float, random: np.random.Generato
     squares = strain.sum(axis=(1, 2)) / 2
     if freedom.zoom:
         squares -= np.einsum("sii->s", moments) ** 2 / spread.sum()
-    return bool(squares.mean() > _MAX_ERROR**2)
+    return bool(squares.mean() > MAX_ERROR**2)
 
 
 def _has_flat_twin(fit: Fit, freedom: Freedom, noise: float) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.artifacts.records import read_record
 from mlpmds_cli.io.files.streams import PathLike, input_name
 from mlpmds_cli.io.multiview.clouds import Cloud, read_cloud
 from mlpmds_cli.quality.cloud import (
@@ -22,10 +23,17 @@ from mlpmds_cli.units import format_count
 def compare_clouds(
     cloud_path: PathLike,
     reference_path: PathLike,
-    alignment: str = "rigid",
+    alignment: str | None = None,
     encoding: str | None = None,
 ) -> CloudComparison:
-    """Align the cloud on the points whose ids match, and measure it in the reference's unit."""
+    """Align the cloud on the points whose ids match, and measure it in the reference's unit.
+
+    By default the alignment is rigid, unless the cloud records views that leave its size open.
+    """
+    if alignment is None:
+        record = read_record(cloud_path)
+        model = record.details.get("camera_model") if record else None
+        alignment = "similarity" if model in ("zoom", "pinhole") else "rigid"
     name, other = input_name(cloud_path), input_name(reference_path)
     whole = read_cloud(cloud_path, encoding), read_cloud(reference_path, encoding)
     cloud, reference = map(_placed, whole)

@@ -59,7 +59,7 @@ def evaluate(
             )
         from mlpmds_cli.stages.evaluate.compare_clouds import compare_clouds
 
-        compared = compare_clouds(path, reference, settings.alignment or "rigid", read.encoding)
+        compared = compare_clouds(path, reference, settings.alignment, read.encoding)
         return compared, describe_cloud(compared)
     if settings.alignment not in (None, "rigid"):
         raise MlpmdsError(f"`alignment` {settings.alignment} is for clouds; a map is moved rigidly")

@@ -1,0 +1,1 @@
+"""Photographs: pinhole cameras, for keypoints that orthographic ones do not explain."""
