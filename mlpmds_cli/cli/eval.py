@@ -3,11 +3,12 @@
 import click
 
 from mlpmds_cli.cli import options
+from mlpmds_cli.cli.help import GroupedCommand
 from mlpmds_cli.cli.reporting import Outcome, reported
 from mlpmds_cli.settings import DistanceOptions, ReadOptions
 
 
-@click.command("eval")
+@click.command("eval", cls=GroupedCommand)
 @click.argument("path", metavar="MAP", type=click.Path(readable=False))
 @options.output("Also write a report: .html with figures, or a .parquet or .csv table.", False)
 @click.option(

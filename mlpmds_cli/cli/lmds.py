@@ -3,6 +3,7 @@
 import click
 
 from mlpmds_cli.cli import learning, options
+from mlpmds_cli.cli.help import GroupedCommand
 from mlpmds_cli.cli.reporting import Outcome, reported
 from mlpmds_cli.settings import (
     LANDMARK_CHOICES,
@@ -35,7 +36,7 @@ landmarking = options.bundle(
 )
 
 
-@click.command("lmds")
+@click.command("lmds", cls=GroupedCommand)
 @options.points
 @options.new_map
 @options.save_model

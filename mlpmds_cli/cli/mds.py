@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from mlpmds_cli.cli import learning, options
+from mlpmds_cli.cli.help import GroupedCommand
 from mlpmds_cli.cli.reporting import Outcome, reported
 from mlpmds_cli.settings import DEFAULT_SEED, Destination, DistanceOptions, MdsSettings, ReadOptions
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from mlpmds_cli.stages.mds import LayoutFigures
 
 
-@click.command("mds")
+@click.command("mds", cls=GroupedCommand)
 @options.points
 @options.destination(
     "The embedding: the input with map_x and map_y.  [default: -]", options.prefix, default="-"

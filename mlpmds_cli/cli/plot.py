@@ -3,11 +3,12 @@
 import click
 
 from mlpmds_cli.cli import options
+from mlpmds_cli.cli.help import GroupedCommand
 from mlpmds_cli.cli.reporting import Outcome, reported
 from mlpmds_cli.settings import DistanceOptions, ReadOptions
 
 
-@click.command("plot")
+@click.command("plot", cls=GroupedCommand)
 @click.argument("path", metavar="ARTIFACT", type=click.Path(readable=False))
 @options.output("The figure: .png, .svg or .pdf.")
 @click.option(

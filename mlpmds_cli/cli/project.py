@@ -3,6 +3,7 @@
 import click
 
 from mlpmds_cli.cli import options
+from mlpmds_cli.cli.help import GroupedCommand
 from mlpmds_cli.cli.reporting import Outcome, reported
 from mlpmds_cli.settings import Destination, ProjectSettings, ReadOptions, Workers
 from mlpmds_cli.units import format_count
@@ -14,7 +15,7 @@ def _output_or_pipe(ctx: click.Context, option: click.Parameter, output: str | N
     return output or "-"
 
 
-@click.command("project")
+@click.command("project", cls=GroupedCommand)
 @options.points
 @click.option("--model", "model_path", required=True, type=click.Path(), help="The NPZ model.")
 @options.destination(

@@ -3,6 +3,7 @@
 import click
 
 from mlpmds_cli.cli import learning, options
+from mlpmds_cli.cli.help import GroupedCommand
 from mlpmds_cli.cli.reporting import Outcome, reported
 from mlpmds_cli.settings import (
     Destination,
@@ -15,7 +16,7 @@ from mlpmds_cli.settings import (
 )
 
 
-@click.command("run")
+@click.command("run", cls=GroupedCommand)
 @options.points
 @options.new_map
 @options.save_model

@@ -3,12 +3,13 @@
 import click
 
 from mlpmds_cli.cli import learning, options
+from mlpmds_cli.cli.help import GroupedCommand
 from mlpmds_cli.cli.reporting import Outcome, reported
 from mlpmds_cli.settings import Destination, ReadOptions, SampleSettings, Workers
 from mlpmds_cli.units import format_count
 
 
-@click.command("sample")
+@click.command("sample", cls=GroupedCommand)
 @options.points
 @options.destination("The sample.  [default: -]", default="-")
 @learning.sampling

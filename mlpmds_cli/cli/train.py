@@ -3,12 +3,13 @@
 import click
 
 from mlpmds_cli.cli import learning, options
+from mlpmds_cli.cli.help import GroupedCommand
 from mlpmds_cli.cli.reporting import Outcome, reported
 from mlpmds_cli.settings import TrainSettings
 from mlpmds_cli.units import format_count
 
 
-@click.command("train")
+@click.command("train", cls=GroupedCommand)
 @click.argument("embedding", type=click.Path(readable=False))
 @options.output("The model, an NPZ file.")
 @learning.training
