@@ -22,6 +22,14 @@ from mlpmds_cli.settings import DistanceOptions, ReadOptions
 )
 @click.option("--model", "model_path", type=click.Path(), help="The map's model, for a graticule.")
 @click.option("--distortion", is_flag=True, help="Draw the map over its model's distortion.")
+@click.option(
+    "--overlay",
+    "overlays",
+    multiple=True,
+    metavar="FILE",
+    help="Draw this layer on top; repeatable.",
+)
+@click.option("--overlay-layer", metavar="NAME", help="The layer of an overlay that has several.")
 @click.option("--title", help="Heading of the figure.  [default: the file's name]")
 @options.distances("Draw a map's errors against this table of measured distances.")
 @options.position_columns
@@ -35,6 +43,8 @@ def command(
     color: str | None,
     model_path: str | None,
     distortion: bool,
+    overlays: tuple[str, ...],
+    overlay_layer: str | None,
     title: str | None,
     columns: tuple[str, ...],
     measured: DistanceOptions,
@@ -54,6 +64,8 @@ def command(
         raise click.UsageError("--distances does not go with --color or --model")
     from mlpmds_cli.stages.plot import PlotSettings, plot
 
-    settings = PlotSettings(columns, color, model_path, distortion, title, jobs, measured)
+    settings = PlotSettings(
+        columns, color, model_path, distortion, title, jobs, measured, overlays, overlay_layer
+    )
     summary = plot(path, output, image_format, read, settings)
     return Outcome(summary, "" if output == "-" else f"Drew the {summary.kind} in {output}.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.earth.coordinates import from_normals, normals
-from mlpmds_cli.plots.spline import infer_normals
+from mlpmds_cli.plots.inferred import Inferred
 from mlpmds_cli.plots.style import MUTED, PAPER
 from mlpmds_cli.plots.viewport import Viewport, round_down
 
@@ -17,7 +17,6 @@ _COLOUR = "#8795a3"
 _WIDE_STEPS = (10, 15, 30)
 _LINES_ACROSS = 4
 _POINTS_A_LINE = 1500
-_GRID_NODES = 120
 # A step this long, as a share of the viewport, crosses a tear.
 _TEAR = 0.03
 _WORLD_METRES = 22e6
@@ -85,17 +84,11 @@ def trace_graticule(project: Project, coordinates: Floats, viewport: Viewport) -
     return lines
 
 
-def infer_graticule(coordinates: Floats, positions: Floats, viewport: Viewport) -> list[GridLine]:
-    """The lines that a map's own rows imply, as far as they settle them; maybe none."""
+def infer_graticule(inferred: Inferred, coordinates: Floats) -> list[GridLine]:
+    """The lines round (2, n) places that a map's own rows imply, as far as they settle them."""
     from contourpy import contour_generator
 
-    x, y = np.linspace(viewport.low, viewport.high, _GRID_NODES).T
-    up = infer_normals(
-        coordinates, positions, np.reshape(np.meshgrid(x, y), (2, -1)), viewport.width
-    )
-    up = up.reshape(3, len(y), len(x))
-    if np.isnan(up).all():
-        return []
+    x, y, up = inferred
     latitudes, lines = from_normals(up)[0], []
     for axis, degrees in _levels(Graticule.around(coordinates)):
         field = latitudes - degrees

@@ -1,7 +1,8 @@
 """Figures of a map and of a sample."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -9,8 +10,11 @@ from matplotlib.figure import Figure
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.earth.coordinates import from_normals, normals
+from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.plots.backdrop import Overlay, draw_backdrop
 from mlpmds_cli.plots.colours import Colouring, Numbers
 from mlpmds_cli.plots.graticule import Project, draw_graticule, infer_graticule, trace_graticule
+from mlpmds_cli.plots.inferred import Inferred
 from mlpmds_cli.plots.points import MOST_DOTS, draw_points
 from mlpmds_cli.plots.style import label
 from mlpmds_cli.plots.viewport import Viewport, map_page
@@ -30,34 +34,54 @@ class MapRows:
     places: Floats | None = None
     colouring: Colouring | None = None
     names: list[str] | None = None
+    strays: ClassVar[str] = ""
+
+    @property
+    def heading(self) -> str:
+        count = self.positions.shape[1]
+        dense = count > MOST_DOTS and (self.colouring is None or self.colouring.shows_density)
+        return format_count(count, "point") + "; darker where denser" * dense
+
+    def draw(self, axes: Any, viewport: Viewport, positions: Floats) -> Floats:
+        """Draw the rows at these (2, n) positions, and give those for their names."""
+        draw_points(axes, viewport, positions, self.colouring)
+        return positions
 
 
-def draw_map(rows: MapRows, title: str, project: Project | None = None) -> Figure:
-    """The rows with a key; on the Earth, with a scale bar and a graticule, exact by `project`."""
+def draw_map(
+    rows: MapRows, title: str, project: Project | None = None, overlays: Sequence[Overlay] = ()
+) -> Figure:
+    """The rows with a key; on the Earth, with a scale bar, a graticule and a coastline.
+
+    Those and the overlays are exact by `project`, and are otherwise inferred from the rows.
+    """
     positions, notes = _plane(rows.positions)
-    viewport, count = Viewport.around(positions), positions.shape[1]
-    if count > MOST_DOTS and (rows.colouring is None or rows.colouring.shows_density):
-        notes.append("darker where denser")
-    if beyond := count - np.count_nonzero(viewport.holds(positions)):
-        notes.append(f"{beyond:,} far away, outside the frame")
-    lines, some = [], None
+    viewport = Viewport.around(positions)
+    if beyond := np.count_nonzero(~viewport.holds(positions)):
+        notes.append(f"{beyond:,}{rows.strays} far away, outside the frame")
+    lines, some, places = [], None, positions[:, :0]
     if rows.places is not None and len(rows.positions) == 2:
         places, some = _some_rows(rows.places, positions, viewport)
-        if project:
+        if project and places.size:
             lines = trace_graticule(project, places, viewport)
-        elif len(places[0]) and (lines := infer_graticule(places, some, viewport)):
+        elif places.size and (inferred := Inferred.of(places, some, viewport)):
+            lines, project = infer_graticule(inferred, places), inferred.project
             notes.append("graticule inferred from the rows")
-    subtitle = "; ".join([format_count(count, "point"), *notes])
+    if overlays and not (project and places.size):
+        raise MlpmdsError("`overlay` needs a flat map of the Earth, and for this one its `model`")
+    subtitle = "; ".join([rows.heading, *notes])
     figure, axes, strip = map_page(
         viewport, title, subtitle, key=rows.colouring is not None, ticks=rows.places is None
     )
     if len(rows.positions) == 1:
         axes.set_yticks([])
     draw_graticule(axes, lines, viewport, some)
-    draw_points(axes, viewport, positions, rows.colouring)
+    if project and places.size:
+        draw_backdrop(axes, project, places, viewport, overlays)
+    spots = rows.draw(axes, viewport, positions)
     if rows.colouring is not None:
         rows.colouring.draw_key(strip)
-    for name, position in zip(rows.names or [], positions.T, strict=False):
+    for name, position in zip(rows.names or [], spots.T, strict=False):
         axes.annotate(
             label(name), position, (0, 5), textcoords="offset points", ha="center", size=8
         )
@@ -70,6 +94,7 @@ def draw_sample(
     features: tuple[str, ...],
     title: str,
     colouring: Colouring | None = None,
+    overlays: Sequence[Overlay] = (),
 ) -> Figure:
     """A dot for each point, sized by its weight: on an azimuthal map, or by its first features."""
     if features:
@@ -86,10 +111,13 @@ def draw_sample(
     if features:
         axes.set(**dict(zip(("xlabel", "ylabel"), map(label, features), strict=False)))
     else:
-        lines = trace_graticule(
-            lambda at: (chart.forward(at), np.ones(at.shape[1], bool)), coordinates[:2], viewport
-        )
+
+        def project(places: Floats) -> tuple[Floats, Any]:
+            return chart.forward(places), np.ones(places.shape[1], bool)
+
+        lines = trace_graticule(project, coordinates[:2], viewport)
         draw_graticule(axes, lines, viewport, positions)
+        draw_backdrop(axes, project, coordinates[:2], viewport, overlays)
     _draw_weighted(axes, positions, weights, colouring)
     colouring.draw_key(strip)
     return figure

@@ -1,5 +1,6 @@
 """The figure of a model: its scale error over its domain, and Tissot's ellipses."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from matplotlib.ticker import NullLocator
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.model.projection import tissot
+from mlpmds_cli.plots.backdrop import Overlay, draw_backdrop
 from mlpmds_cli.plots.graticule import draw_graticule, trace_graticule
 from mlpmds_cli.plots.points import draw_points
 from mlpmds_cli.plots.style import INK, PALETTE
@@ -24,7 +26,9 @@ _ELLIPSES_ACROSS = 15
 _VISIBLE_STRAIN = 0.35
 
 
-def draw_distortion(model: Model, title: str, points: Floats | None = None) -> Figure:
+def draw_distortion(
+    model: Model, title: str, points: Floats | None = None, overlays: Sequence[Overlay] = ()
+) -> Figure:
     """A model's domain coloured by its scale error, with any (2, n) positions of rows on it."""
     coordinates, positions, inside = _mesh(model)
     places = coordinates[:, inside]
@@ -40,6 +44,7 @@ def draw_distortion(model: Model, title: str, points: Floats | None = None) -> F
     figure, axes, strip = map_page(viewport, title, subtitle, key=True)
     _draw_errors(axes, strip, positions, errors)
     draw_graticule(axes, trace_graticule(model.project, places, viewport), viewport)
+    draw_backdrop(axes, model.project, places, viewport, overlays)
     if points is not None:
         draw_points(axes, viewport, points, colour=PALETTE[0])
     faces = (1, 1, 1, 0.3)

@@ -6,24 +6,31 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Thread
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.maps import MapFile, MapTable, open_map
 from mlpmds_cli.io.artifacts.samples import WEIGHT
+from mlpmds_cli.io.artifacts.shape_maps import ShapeMapFile, with_shapes
 from mlpmds_cli.io.files.paths import extension
 from mlpmds_cli.io.files.streams import atomic_output, check_outputs
 from mlpmds_cli.io.points.names import find_column
+from mlpmds_cli.io.points.source import open_points
 from mlpmds_cli.quality.truth import could_be_metres
-from mlpmds_cli.settings import DistanceOptions, ReadOptions
+from mlpmds_cli.settings import EDGE_TOLERANCE, DistanceOptions, ReadOptions
+
+if TYPE_CHECKING:
+    from mlpmds_cli.plots.maps import MapRows
 
 IMAGE_FORMATS = ("png", "svg", "pdf")
 _MOST_NAMED = 60
 
-Drawing = Callable[[str], Any]
+# From a title, and for a picture of the Earth any `overlays`, to a figure.
+Drawing = Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,8 @@ class PlotSettings:
     title: str | None = None
     jobs: int | None = None
     measured: DistanceOptions = field(default_factory=DistanceOptions)
+    overlays: tuple[str, ...] = ()
+    overlay_layer: str | None = None
 
 
 class Plotted(NamedTuple):
@@ -53,8 +62,10 @@ def plot(
     image_format = image_format or ("png" if output == "-" else extension(output)[1:])
     if image_format not in IMAGE_FORMATS:
         raise MlpmdsError(f"{output} must end in .png, .svg or .pdf; or give `format`")
-    check_outputs([output], [path, settings.model_path, settings.measured.distances])
-    file = open_map(path, read, settings.columns)
+    check_outputs(
+        [output], [path, settings.model_path, settings.measured.distances, *settings.overlays]
+    )
+    file = with_shapes(open_map(path, read, settings.columns), settings.model_path)
     if file.kind not in _DRAWINGS:
         raise MlpmdsError(f"{file.name} is of the unknown kind {file.kind!r}; upgrade mlpmds")
     if settings.color and file.kind not in ("map", "embedding", "sample"):
@@ -62,7 +73,13 @@ def plot(
     if settings.model_path and file.kind not in ("map", "embedding"):
         raise MlpmdsError(f"`model` is for maps, and {file.name} is a {file.kind}")
     draw = _measured if settings.measured.distances else _DRAWINGS[file.kind]
-    drawing = draw(file, file.options(read), settings)
+    read = file.options(read)
+    if settings.overlays and (read.features or draw not in (_map, _sample, _model)):
+        raise MlpmdsError(f"`overlay` is for pictures of the Earth, and {file.name} gives none")
+    drawing = draw(file, read, settings)
+    if settings.overlays:
+        overlays = [_overlay(each, settings.overlay_layer) for each in settings.overlays]
+        drawing = functools.partial(drawing, overlays=overlays)
     from mlpmds_cli.plots.style import label, render
 
     title = label(Path(file.name).name if settings.title is None else settings.title, 70)
@@ -72,7 +89,67 @@ def plot(
     return Plotted(file.kind, output, image_format, len(image))
 
 
+def _overlay(path: str, layer: str | None) -> Any:
+    from mlpmds_cli.plots.shapes import as_overlay
+    from mlpmds_cli.shapes.degrees import in_degrees
+
+    try:
+        batches = open_points(path, ReadOptions(layer=layer)).batches(None)
+        found = [
+            in_degrees(end.geometry(), EDGE_TOLERANCE) for each in batches for end in each.ends
+        ]
+    except MlpmdsError as error:  # the options that it names are for the artifact
+        message = str(error).replace("`layer", "`overlay_layer")
+        raise MlpmdsError(message.replace("give `crs`", "save it with its CRS")) from error
+    return as_overlay(np.concatenate([np.empty(0, object), *found]))
+
+
+def _shapes(file: ShapeMapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
+    import shapely
+
+    from mlpmds_cli.plots.maps import draw_map
+    from mlpmds_cli.plots.shapes import ShapeRows, as_overlay, some_vertices
+
+    model, color = file.model(), _color_column(file, settings) or file.column("continent")
+    names = file.column("label") or file.column("name")
+    geometries, carried, _ = file.shapes(read, sorted(filter(None, {color, names})), settings.jobs)
+    shown = shapely.get_num_coordinates(geometries) > 0
+    if model is not None and settings.distortion:
+        from mlpmds_cli.plots.tissot import draw_distortion
+        from mlpmds_cli.shapes.mapping import from_map
+
+        outlines = as_overlay(from_map(geometries, model.projection)[0])
+        return lambda title, overlays=(): draw_distortion(model, title, None, [outlines, *overlays])
+    positions = some_vertices(geometries)
+    places = model.projection.inverse(positions)[0] if model else None
+    rows: MapRows = ShapeRows(positions, places, geometries=geometries[shown])
+    rows = _described(rows, carried, shown, color, names, settings)
+    return functools.partial(draw_map, rows, project=model.project if model else None)
+
+
+def _described(
+    rows: "MapRows",
+    carried: pa.Table,
+    shown: Bools,
+    color: str | None,
+    names: str | None,
+    settings: PlotSettings,
+) -> "MapRows":
+    """The rows with their colours, unless a default one is the same for all, and a few names."""
+    from mlpmds_cli.plots.colours import colour_by
+
+    colouring = colour_by(carried, color, shown) if color else None
+    if colouring and (settings.color or np.ptp(colouring.values)):
+        rows = replace(rows, colouring=colouring)
+    if names and len(shown) <= _MOST_NAMED:
+        texts = np.array(carried[names].to_pylist(), dtype=object)
+        rows = replace(rows, names=[str(text or "") for text in texts[shown]])
+    return rows
+
+
 def _map(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
+    if isinstance(file, ShapeMapFile):
+        return _shapes(file, read, settings)
     file.position_columns()  # refuses what is no map before any other complaint
     model = file.own_model(settings.model_path, "A graticule") if settings.model_path else None
     color = _color_column(file, settings) or file.column("continent")
@@ -83,16 +160,10 @@ def _map(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
         from mlpmds_cli.plots.tissot import draw_distortion
 
         return functools.partial(draw_distortion, model, points=positions[:2])
-    from mlpmds_cli.plots.colours import colour_by
     from mlpmds_cli.plots.maps import MapRows, draw_map
 
     rows = MapRows(positions, None if read.features else _places(file, table))
-    colouring = colour_by(table.carried, color, table.shown) if color else None
-    if colouring and (settings.color or np.ptp(colouring.values)):
-        rows = replace(rows, colouring=colouring)
-    if names and len(table.shown) <= _MOST_NAMED:
-        texts = np.array(table.carried[names].to_pylist(), dtype=object)
-        rows = replace(rows, names=[str(text or "") for text in table.of_shown(texts)])
+    rows = _described(rows, table.carried, table.shown, color, names, settings)
     return functools.partial(draw_map, rows, project=model.project if model else None)
 
 

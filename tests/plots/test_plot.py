@@ -19,6 +19,7 @@ from mlpmds_cli import MLPMDS
 from mlpmds_cli.earth.coordinates import cartesian, spiral
 from mlpmds_cli.plots.colours import Categories, as_categories, as_dates, as_numbers
 from mlpmds_cli.plots.graticule import infer_graticule
+from mlpmds_cli.plots.inferred import Inferred
 from mlpmds_cli.plots.maps import MapRows, draw_map
 from mlpmds_cli.plots.style import PALETTE, render
 from mlpmds_cli.plots.viewport import Viewport
@@ -147,7 +148,7 @@ def test_an_inferred_graticule_lies_on_the_true_one(places, crs):
     places, project = places(), pyproj.Proj(crs)
     positions = np.array(project(places[1], places[0]))
     viewport = Viewport.around(positions)
-    lines = infer_graticule(places, positions, viewport)
+    lines = infer_graticule(Inferred.of(places, positions, viewport), places)
     assert min(sum(line.axis == axis for line in lines) for axis in (0, 1)) >= 2
     for line in lines:
         found = np.array(project(*line.positions, inverse=True))[::-1]
@@ -163,7 +164,7 @@ def test_no_line_is_inferred_where_a_learned_map_leaves_the_trend_of_its_rows():
     estimator = MLPMDS("latlon", size=300).fit(places.T)
     positions = estimator.transform(places.T).T
     viewport = Viewport.around(positions)
-    lines = infer_graticule(places, positions, viewport)
+    lines = infer_graticule(Inferred.of(places, positions, viewport), places)
     assert len(lines) > 4
     for line in lines:
         found = estimator.inverse_transform(line.positions.T).T
@@ -176,7 +177,7 @@ def test_no_line_is_inferred_where_a_learned_map_leaves_the_trend_of_its_rows():
 def test_a_map_that_overlaps_itself_gets_no_graticule():
     places = spiral(3000)
     positions = cartesian(places)[1:]
-    assert infer_graticule(places, positions, Viewport.around(positions)) == []
+    assert Inferred.of(places, positions, Viewport.around(positions)) is None
 
 
 def test_a_stray_row_is_left_outside_the_frame_and_counted():
