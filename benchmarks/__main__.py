@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks.harness import ROOT, WORK, Row
 
 SUITES = (
+    "design",
     "accuracy",
     "learning",
     "projecting",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mlpmds_cli.errors import MlpmdsError
 
 if TYPE_CHECKING:
+    from mlpmds_cli.api.design import design_crs
     from mlpmds_cli.api.estimators import MLPMDS, LandmarkMDS
     from mlpmds_cli.mpse.distances import embed_distances
     from mlpmds_cli.mpse.keypoints import embed_keypoints
@@ -19,6 +20,7 @@ __all__ = [
     "LandmarkMDS",
     "MlpmdsError",
     "MpseSettings",
+    "design_crs",
     "embed_distances",
     "embed_keypoints",
 ]
@@ -26,6 +28,7 @@ _HOMES = {
     "MLPMDS": "api.estimators",
     "LandmarkMDS": "api.estimators",
     "MpseSettings": "mpse.settings",
+    "design_crs": "api.design",
     "embed_distances": "mpse.distances",
     "embed_keypoints": "mpse.keypoints",
 }

@@ -33,6 +33,12 @@ OBJECTIVES = {
     "log": "mds.objectives:LOG",
     "relative": "mds.objectives:RELATIVE",
 }
+GOALS = {
+    "scale": "design.goals:SCALE",
+    "angles": "design.goals:ANGLES",
+    "areas": "design.goals:AREAS",
+    "distances": "design.goals:DISTANCES",
+}
 SOLVERS = ("lbfgs", "smacof", "classical")
 ACTIVATIONS = ("isru", "tanh", "relu")
 OPTIMIZERS = ("auto", "lm", "adam")
@@ -135,6 +141,15 @@ class LandmarkSettings:
     choice: str = "random"
     metric: str | None = None
     dim: int = 2
+
+
+@dataclass(frozen=True)
+class DesignSettings:
+    """What a CRS is to keep, whether it must be an ordinary one, and the user's own to beat."""
+
+    keep: str = "scale"
+    standard: bool = False
+    rival: str | None = None
 
 
 @dataclass(frozen=True)

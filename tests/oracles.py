@@ -7,13 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from pyproj import Geod
+from pyproj import Geod, Transformer
 from scipy.optimize import minimize
 from scipy.spatial.distance import pdist, squareform
 
 ROOT = Path(__file__).parent.parent
 PLACES = ROOT / "data_samples" / "places.parquet"
 DUMP = ROOT / "data_samples" / "geonames_GR_NA.txt"
+REGIONS = ROOT / "data_samples" / "regions.geojson"
 GEOD = Geod(ellps="WGS84")
 
 
@@ -74,3 +75,16 @@ def voyage(*ports, fixes=150):
     """A generated track along the geodesics between (latitude, longitude) ports."""
     legs = [GEOD.npts(start[1], start[0], end[1], end[0], fixes) for start, end in pairwise(ports)]
     return np.vstack(legs).T[::-1]
+
+
+def tissot_scales(crs, coordinates):
+    """The largest and smallest scale of a CRS, (2, n), from short geodesics through PROJ."""
+    transformer = Transformer.from_crs(4326, crs, always_xy=True)
+    latitude, longitude = coordinates
+
+    def at(azimuth):
+        end = GEOD.fwd(longitude, latitude, azimuth + 0 * latitude, 20 + 0 * latitude)
+        return np.array(transformer.transform(*end[:2]))
+
+    slopes = np.stack([at(90) - at(270), at(0) - at(180)], axis=-1).swapaxes(0, 1) / 40
+    return np.linalg.svd(slopes, compute_uv=False).T

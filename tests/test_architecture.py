@@ -18,6 +18,7 @@ LAYERS = [
     "mds",
     "model",
     "shapes",
+    "design",
     "quality",
     "pipeline",
     "travel",

@@ -10,14 +10,16 @@ VERSIONS = sorted((ROOT / "tests" / "artifacts").iterdir())
 pytestmark = pytest.mark.parametrize("folder", VERSIONS, ids=lambda folder: folder.name)
 
 
-@pytest.mark.parametrize("name", ["model", "landmarks", "polar", "features", "travel"])
+@pytest.mark.parametrize(
+    "name", ["model", "landmarks", "polar", "features", "travel", "polynomial", "standard"]
+)
 def test_a_model_still_gives_its_map(summary, tmp_path, folder, name):
     old, new = folder / f"{name}-map.parquet", tmp_path / "map.parquet"
     figures = summary(
         "project", folder / "points.csv", "--model", folder / f"{name}.npz", "-o", new
     )
     assert figures["model"] == summary("info", old)["model"]
-    assert positions(new) == pytest.approx(positions(old), rel=1e-6)
+    assert positions(new) == pytest.approx(positions(old), rel=1e-6, nan_ok=True)
     assert (columns(new, "in_domain") == columns(old, "in_domain")).all()
 
 

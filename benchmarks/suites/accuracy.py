@@ -13,6 +13,7 @@ from pyproj import Geod, Proj
 from benchmarks.harness import WORK, Row, mlpmds, once
 from benchmarks.inputs import PLACES, cached, even_globe, region
 from mlpmds_cli import MLPMDS
+from mlpmds_cli.design.tuning import tune_to_places
 
 TITLE = "Accuracy"
 PAIRS = 3_000_000
@@ -82,13 +83,15 @@ def compare(name: str, points: Path, target: float | None = 1.001) -> Row:
     x, y = np.mean(np.cos(north) * [np.cos(east), np.sin(east)], axis=1)
     lat_0, lon_0 = np.degrees([np.arctan2(np.sin(north).mean(), np.hypot(x, y)), np.arctan2(y, x)])
     aeqd = Proj(proj="aeqd", ellps="WGS84", lat_0=lat_0, lon_0=lon_0)(longitude, latitude)
+    places = np.array([latitude, longitude])
     floor = error(written("mds", points))
     ours, theirs = error(written("run", points)) / floor, error(np.array(aeqd), True) / floor
+    tuned = error(tune_to_places(places, np.ones(len(latitude))).forward(places), True) / floor
     least = MLPMDS.load(MODEL, "latlon").distortion(np.c_[latitude, longitude])["scale_min"].min()
     return Row(
         f"`run`, {name}, {len(latitude):,} rows",
         f"the floor, {floor:,.1f} m",
-        f"{ours:.4f}x (aeqd {theirs:.2f}x), least scale {least:.3f}",
+        f"{ours:.4f}x (aeqd {theirs:.2f}x, tuned standard {tuned:.2f}x), least scale {least:.3f}",
         f"at most {target}x, scale 0.6" if target else "scale 0.6",
         ours <= (target or np.inf) and least >= 0.6,
     )

@@ -6,6 +6,7 @@ import click
 
 # In the order of `--help`. Each is the `command` of the module of the same name.
 COMMANDS = (
+    "design",
     "run",
     "sample",
     "mds",

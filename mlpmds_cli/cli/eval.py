@@ -22,6 +22,16 @@ from mlpmds_cli.settings import DistanceOptions, ReadOptions
     help="Exit 1 if the RMS error is larger, with or without the rows outside the domain.",
 )
 @click.option(
+    "--max-relative-error",
+    type=options.Finite(0, 1),
+    metavar="SHARE",
+    help="Exit 1 if a pair's error is a larger share of its distance; 0.001 is 0.1%.",
+)
+@options.rival
+@options.single(
+    "--by", metavar="COLUMN", help="Also give the errors for each value of this column."
+)
+@click.option(
     "--pairs",
     type=click.IntRange(1000, 10_000_000),
     help="Pairs to score; all, if there are no more.  [default: all of 1,000 rows, or 250,000]",
@@ -46,6 +56,9 @@ def command(
     model_path: str | None,
     max_rmse: float | None,
     measured: DistanceOptions,
+    max_relative_error: float | None,
+    rival: str | None,
+    by: str | None,
     read: ReadOptions,
     columns: tuple[str, ...],
     pairs: int | None,
@@ -61,6 +74,7 @@ def command(
     \b
     Example:
       mlpmds eval map.parquet --model model.npz -o report.html
+      mlpmds eval map.parquet --rival EPSG:2100 --by region --max-relative-error 0.005
       mlpmds eval utm.csv --x-column easting --y-column northing --max-rmse 250
       mlpmds eval map.parquet --distances other-routes.parquet
     """
@@ -69,12 +83,14 @@ def command(
             raise click.UsageError(
                 "--distances takes no --reference, --model, --pairs, --unweighted or --alignment"
             )
+        if rival or by or max_relative_error is not None:
+            raise click.UsageError("--distances takes no --rival, --by or --max-relative-error")
         from mlpmds_cli.stages.evaluate.measured import evaluate_measured
 
         found, text = evaluate_measured(path, read, measured, columns, output, jobs)
         return Outcome(found, text, None if max_rmse is None else found.failed_gate(max_rmse))
-    from mlpmds_cli.stages.evaluate.stage import EvalSettings, evaluate, failed_gate
+    from mlpmds_cli.stages.evaluate.stage import EvalSettings, evaluate, failed_gates
 
-    settings = EvalSettings(columns, pairs, unweighted, alignment, seed, jobs)
+    settings = EvalSettings(columns, pairs, unweighted, alignment, seed, jobs, rival, by)
     summary, text = evaluate(path, read, settings, reference, model_path, output)
-    return Outcome(summary, text, None if max_rmse is None else failed_gate(summary, max_rmse))
+    return Outcome(summary, text, failed_gates(summary, max_rmse, max_relative_error))

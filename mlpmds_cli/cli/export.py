@@ -9,7 +9,7 @@ from mlpmds_cli.units import format_length
 
 @click.command("export")
 @click.argument("model_path", metavar="MODEL", type=click.Path(readable=False))
-@options.output("The folder for crs.wkt, crs.json, pipeline.txt and the mesh.")
+@options.output("The folder for crs.wkt, crs.json, pipeline.txt and any mesh.")
 @click.option(
     "--tolerance",
     type=options.Finite(0, min_open=True),
@@ -35,8 +35,9 @@ def command(
     from mlpmds_cli.stages.export import export
 
     summary = export(model_path, output, tolerance, mesh_folder)
+    triangles = f" ({summary.triangles:,} triangles)" if summary.triangles else ""
     text = (
-        f"Wrote {', '.join(summary.files)} ({summary.triangles:,} triangles).\n"
+        f"Wrote {', '.join(summary.files)}{triangles}.\n"
         f"Through PROJ, {summary.checked_points:,} points of the domain are within "
         f"{format_length(summary.largest_error_m)} of the model "
         f"({summary.largest_error_share:.1e} of the map's width); "

@@ -154,6 +154,9 @@ def wanted_map(destination: Destination, save_model: str | None) -> Destination 
     return destination if destination.path else None
 
 
+rival = single(
+    "--rival", metavar="CRS", help="Also score this CRS: a code, a PROJ string or a file."
+)
 encoding = click.option("--encoding", help="Encoding of a text file that is not UTF-8 or UTF-16.")
 read = bundle(
     "read",

@@ -87,4 +87,6 @@ def command(
             text += f", {format_count(files.maps_pruned, 'map')} pruned"
     if outside := written.rows_outside:
         text += f"; {outside:,} ({written.share_outside:.2%}) outside the model's domain"
+    if beyond := written.rows_beyond_range:
+        text += f", {beyond:,} of them beyond its range, with no position"
     return Outcome(summary, f"{text}.", files.failures)

@@ -28,6 +28,10 @@ class OnBase:
     def dim(self) -> int:
         return len(self.base.linear)
 
+    @property
+    def outline(self) -> Floats:
+        return np.empty((2, 0))
+
     def _place(self, plane: Floats, coordinates: Floats, remoteness: Floats) -> Floats:
         """The positions of one block of points."""
         raise NotImplementedError

@@ -2,11 +2,11 @@
 
 import json
 import logging
-from typing import Any
 
 import numpy as np
 from pyproj import CRS, Transformer
 
+from mlpmds_cli.earth.crs import build_crs, pipeline
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.model.mesh import Mesh, Mesher
 from mlpmds_cli.model.projection import CrsRequest, Exported
@@ -39,7 +39,7 @@ def mesh_crs(mesher: Mesher, request: CrsRequest, smooth: bool) -> Exported:
     for aim in tolerance * 0.7 ** np.arange(1, 8):
         mesh, trial = mesher.build(aim), request.scratch / f"{aim}.json"
         trial.write_text(text := _tinshift(mesh, tolerance))
-        system = _projected_crs(mesh, str(trial), "trial")
+        system = build_crs(_steps(mesh, str(trial)), "trial")
         transformer = Transformer.from_crs(CRS.from_epsg(4326), system, always_xy=True)
         errors = np.hypot(*(transformer.transform(longitudes, latitudes) - positions))
         if errors.max() <= 0.9 * tolerance:
@@ -50,9 +50,9 @@ def mesh_crs(mesher: Mesher, request: CrsRequest, smooth: bool) -> Exported:
         )
     if mesh.folded:
         log.warning("This model folds, so the CRS's inverse is ambiguous in places.")
-    path = str(request.side_path)
-    system = _projected_crs(mesh, path, request.name)
-    return Exported(system, _pipeline(mesh, path), errors, tolerance, text, mesh.triangles.shape[1])
+    steps = _steps(mesh, str(request.side_path))
+    system = build_crs(steps, request.name)
+    return Exported(system, pipeline(steps), errors, tolerance, text, mesh.triangles.shape[1])
 
 
 def _tinshift(mesh: Mesh, tolerance: float) -> str:
@@ -70,30 +70,11 @@ def _tinshift(mesh: Mesh, tolerance: float) -> str:
     return json.dumps(document, separators=(",", ":"))
 
 
-def _steps(mesh: Mesh, mesh_path: str) -> str:
+def _steps(mesh: Mesh, mesh_path: str) -> list[str]:
+    """A CRS starts with a projection of WGS84, and the mesh lies on one of a sphere.
+
+    So the first two steps undo each other. PROJ sees that, and runs neither.
+    """
     quoted = mesh_path.replace('"', '""')
-    return f'+step {mesh.base} +step +proj=tinshift +file="{quoted}"'
-
-
-def _pipeline(mesh: Mesh, mesh_path: str) -> str:
-    """A PROJ pipeline from longitude and latitude, in degrees, to the map."""
-    to_radians = "+step +proj=unitconvert +xy_in=deg +xy_out=rad"
-    return f"+proj=pipeline {to_radians} {_steps(mesh, mesh_path)}"
-
-
-def _projected_crs(mesh: Mesh, mesh_path: str, name: str) -> CRS:
-    """The map as a projected CRS on WGS84. PROJ runs a method that is named as this one is."""
-    method = f"PROJ-based operation method: +proj=pipeline {_steps(mesh, mesh_path)}"
-    axes: list[dict[str, Any]] = [
-        {"name": axis, "abbreviation": axis[0], "direction": direction, "unit": "metre"}
-        for axis, direction in (("Easting", "east"), ("Northing", "north"))
-    ]
-    return CRS.from_json_dict(
-        {
-            "type": "ProjectedCRS",
-            "name": name,
-            "base_crs": CRS.from_epsg(4326).to_json_dict(),
-            "conversion": {"name": name, "method": {"name": method}},
-            "coordinate_system": {"subtype": "Cartesian", "axis": axes},
-        }
-    )
+    undone = "+proj=sinu +lon_0=0 +x_0=0 +y_0=0"
+    return [undone, f"+inv {undone} +ellps=WGS84", mesh.base, f'+proj=tinshift +file="{quoted}"']

@@ -22,6 +22,8 @@ KINDS = {
     "direct": "model.learned:Direct",
     "landmarks": "model.learned:Triangulated",
     "gridded": "model.gridded:Gridded",
+    "polynomial": "design.projections:PolynomialProjection",
+    "standard": "design.projections:StandardProjection",
 }
 _BASE_ARRAYS = (
     *("principal_axes", "principal_offset", "linear", "offset", "domain_corner", "domain_cell"),
@@ -93,6 +95,11 @@ class Model:
     @cached_property
     def digest(self) -> str:
         return digest_of(self.stored())
+
+    @property
+    def crs_name(self) -> str:
+        """By this a CRS is known to be this model's."""
+        return f"mlpmds map {self.digest[:12]}"
 
 
 def digest_of(stored: Stored) -> str:

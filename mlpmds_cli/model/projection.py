@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from mlpmds_cli.arrays import Bools, Floats, row_blocks
+from mlpmds_cli.earth.tissot import scales
 
 if TYPE_CHECKING:
     from pyproj import CRS
@@ -62,6 +63,10 @@ class Projection(Protocol):
     @property
     def dim(self) -> int: ...
 
+    @property
+    def outline(self) -> Floats:
+        """Degrees, (2, n), along the edges of any region that it was made for; NaN ends a line."""
+
     def forward(self, coordinates: Floats) -> tuple[Floats, Bools]:
         """Positions, and whether each is in the domain; NaN and False for NaN."""
 
@@ -108,8 +113,7 @@ def tissot(projection: Projection, coordinates: Floats) -> Tissot:
     with np.errstate(invalid="ignore"):
         for rows in row_blocks(coordinates.shape[1], 8):
             slopes[..., rows] = projection.jacobian(coordinates[:2, rows])
-    (a, b), (c, d) = slopes
-    turning, flipping = np.hypot(a + d, c - b) / 2, np.hypot(a - d, c + b) / 2
-    greatest, least = turning + flipping, np.abs(turning - flipping)
+    greatest, signed = scales(slopes)
+    least = np.abs(signed)
     angle = np.degrees(2 * np.arcsin((greatest - least) / (greatest + least)))
-    return Tissot(greatest, least, a * d - b * c, angle)
+    return Tissot(greatest, least, greatest * signed, angle)

@@ -14,8 +14,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from mlpmds_cli.arrays import Bools, Floats, Ints
-from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.formats.columns import is_number, is_text, to_floats, to_numpy, whole
+from mlpmds_cli.io.formats.columns import (
+    as_categories,
+    is_number,
+    is_text,
+    to_floats,
+)
 from mlpmds_cli.io.formats.numbers import parse_numbers
 from mlpmds_cli.plots.style import ABSENT, PALETTE, SEQUENTIAL, label
 from mlpmds_cli.plots.viewport import key_title
@@ -28,7 +32,6 @@ _MEASURED_ROWS = 100_000
 # Numbers get a log scale when the largest are this many times the median.
 _SKEW = 20
 _FEW_VALUES = 10
-_BLANK = "(none)"
 _UNITS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
 
 
@@ -173,22 +176,6 @@ def as_numbers(column: pa.ChunkedArray) -> Floats | None:
     some = some[~np.isnan(some)]
     few = len(some) <= _FEW_VALUES and np.array_equal(some, np.round(some))
     return None if few or faulty.any() else values
-
-
-def as_categories(column: pa.ChunkedArray, name: str) -> tuple[Ints, list[str]]:
-    """Each row's index into a list of the different values, which ends with a name for null."""
-    if column.type.num_fields:
-        raise MlpmdsError(f"the column {name} holds {column.type}; colour by texts or numbers")
-    if not pa.types.is_dictionary(column.type):
-        column = pa.chunked_array([whole(column).dictionary_encode()])
-    coded = column.unify_dictionaries().combine_chunks()
-    names = [
-        _BLANK if value in (None, "") else str(value) for value in coded.dictionary.to_pylist()
-    ]
-    codes = to_numpy(coded.indices)
-    if coded.null_count:
-        codes = np.nan_to_num(codes, nan=len(names))
-    return codes.astype(np.min_scalar_type(len(names))), [*names, _BLANK]
 
 
 def _may_be_number(text: str | None) -> bool:

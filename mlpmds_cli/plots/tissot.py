@@ -30,11 +30,8 @@ def draw_distortion(
     model: Model, title: str, points: Floats | None = None, overlays: Sequence[Overlay] = ()
 ) -> Figure:
     """A model's domain coloured by its scale error, with any (2, n) positions of rows on it."""
-    coordinates, positions, inside = _mesh(model)
-    places = coordinates[:, inside]
-    scales = tissot(model.projection, places)
-    errors = np.full(inside.shape, np.nan)
-    errors[inside] = np.maximum(scales.scale_max - 1, 1 - scales.scale_min)
+    coordinates, positions, inside = mesh(model)
+    places, errors = coordinates[:, inside], scale_errors(model, coordinates, inside)
     viewport = Viewport.around(positions[:, inside])
     outlines, gain = _ellipses(model, _ellipse_centres(coordinates, inside), viewport)
 
@@ -42,7 +39,10 @@ def draw_distortion(
     if gain > 1:
         subtitle += f", with its distortion magnified {gain:,.0f} times"
     figure, axes, strip = map_page(viewport, title, subtitle, key=True)
-    _draw_errors(axes, strip, positions, errors)
+    levels = error_levels(float(np.nanquantile(errors, 0.97)))
+    key_errors(figure.colorbar(shade_errors(axes, positions, errors, levels), cax=strip))
+    key_title(strip, "largest scale error\nin any direction")
+    axes.plot(*model.project(model.projection.outline)[0], color=INK, linewidth=0.5)
     draw_graticule(axes, trace_graticule(model.project, places, viewport), viewport)
     draw_backdrop(axes, model.project, places, viewport, overlays)
     if points is not None:
@@ -52,7 +52,7 @@ def draw_distortion(
     return figure
 
 
-def _mesh(model: Model) -> tuple[Floats, Floats, Any]:
+def mesh(model: Model) -> tuple[Floats, Floats, Any]:
     """Degrees and positions, each (2, rows, columns), of a grid, and which are in the domain."""
     coordinates, on_earth = model.earth_map("A picture of distortion").grid(_MESH_NODES)
     positions, inside = model.project(coordinates.reshape(2, -1))
@@ -63,18 +63,34 @@ def _mesh(model: Model) -> tuple[Floats, Floats, Any]:
     )
 
 
-def _draw_errors(axes: Any, strip: Any, positions: Floats, errors: Floats) -> None:
-    levels = [round_down(max(float(np.nanquantile(errors, 0.97)), 1e-9))]
+def scale_errors(model: Model, coordinates: Floats, inside: Any) -> Floats:
+    """At each node of a `mesh`; NaN outside the domain."""
+    scales = tissot(model.projection, coordinates[:, inside])
+    errors = np.full(inside.shape, np.nan)
+    errors[inside] = np.maximum(scales.scale_max - 1, 1 - scales.scale_min)
+    return errors
+
+
+def error_levels(top: float) -> list[float]:
+    """Round errors up to about this one."""
+    levels = [round_down(max(top, 1e-9))]
     while len(levels) < _LEVELS:
         levels.insert(0, round_down(0.9 * levels[0]))
+    return levels
+
+
+def shade_errors(axes: Any, positions: Floats, errors: Floats, levels: list[float]) -> Any:
     colours = colormaps["OrRd"](np.linspace(0, 1, _LEVELS + 1) ** 1.3 * 0.62)
-    shading = axes.contourf(
-        *positions, np.ma.masked_invalid(errors), levels, colors=colours, extend="both", zorder=1
+    x, y = np.nan_to_num(positions)  # where a node has no position, it has no error to shade
+    return axes.contourf(
+        x, y, np.ma.masked_invalid(errors), levels, colors=colours, extend="both", zorder=1
     )
-    strip.figure.colorbar(shading, cax=strip).outline.set_visible(False)
-    strip.yaxis.set_minor_locator(NullLocator())
-    strip.yaxis.set_major_formatter(lambda share, _: format_share(share))
-    key_title(strip, "largest scale error\nin any direction")
+
+
+def key_errors(bar: Any) -> None:
+    bar.outline.set_visible(False)
+    bar.ax.yaxis.set_minor_locator(NullLocator())
+    bar.ax.yaxis.set_major_formatter(lambda share, _: format_share(share))
 
 
 def _ellipse_centres(coordinates: Floats, inside: Any) -> Floats:

@@ -74,6 +74,12 @@ def percentiles(
     return dict(zip(levels, found.tolist(), strict=True))
 
 
+def worst_relative_error(true: Floats, mapped: Floats) -> float:
+    """The largest |d / t - 1|; NaN if every pair is at one place."""
+    apart = true > 0
+    return float(np.abs(mapped[apart] / true[apart] - 1).max()) if apart.any() else np.nan
+
+
 def measure_errors(pairs: PairSample, mapped: Floats, free_scale: bool = False) -> Errors:
     """With `free_scale` the log error is taken at the scale that is best for it."""
     rmse = rms(mapped - pairs.true, pairs.weights)

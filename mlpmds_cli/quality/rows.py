@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from mlpmds_cli.arrays import Bools, Floats, Ints
-from mlpmds_cli.quality.truth import GroundTruth, pair_distances
+from mlpmds_cli.quality.truth import Forward, GroundTruth, pair_distances
 
 
 class WeightedRows:
@@ -49,7 +49,8 @@ class WeightedRows:
 class ScoredRows:
     """Rows to score: their ground truth, and their (dim, n) positions on the map.
 
-    `numbers` name the rows in results. `reference` is another map, to score on the same pairs.
+    `numbers` name the rows in results. `reference` is another map and `rival` the user's own CRS,
+    to score on the same pairs.
     """
 
     truth: GroundTruth
@@ -58,6 +59,7 @@ class ScoredRows:
     in_domain: Bools
     numbers: Ints
     reference: Floats | None = None
+    rival: Forward | None = None
 
     @cached_property
     def every(self) -> WeightedRows:

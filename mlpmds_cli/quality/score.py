@@ -14,7 +14,9 @@ from mlpmds_cli.quality.figures import (
     percentiles,
     rms,
     rmse_interval,
+    worst_relative_error,
 )
+from mlpmds_cli.quality.groups import GroupErrors
 from mlpmds_cli.quality.neighbours import false_neighbours, neighbour_pairs
 from mlpmds_cli.quality.pairs import PairSample, choose_pairs, row_errors
 from mlpmds_cli.quality.reference import MapComparison
@@ -57,6 +59,7 @@ class OutsideErrors:
 
     rmse_interval_m: list[float]
     worst_pairs: list[PairError]
+    worst_relative_error: float
     errors: Errors = inline()
 
 
@@ -114,6 +117,8 @@ class Evaluation:
     not_scored: dict[str, int]
     seed: int
     reference: MapComparison | None = optional()
+    by: str | None = optional()
+    groups: list[GroupErrors] | None = optional()
 
 
 class Report(NamedTuple):
@@ -179,7 +184,8 @@ def _pairs_inside_and_outside(
     )
     mapped = rows.distances(pairs.first, pairs.second)
     worst = _worst_pairs(rows, pairs, mapped)
-    return inside, OutsideErrors(rmse_interval(pairs, mapped), worst, measure_errors(pairs, mapped))
+    relative, interval = worst_relative_error(pairs.true, mapped), rmse_interval(pairs, mapped)
+    return inside, OutsideErrors(interval, worst, relative, measure_errors(pairs, mapped))
 
 
 def _rmse_of_all(rows: ScoredRows, inside: float, outside: OutsideErrors | None) -> float:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from mlpmds_cli.io.points.names import list_names
 from mlpmds_cli.quality.cloud import CloudComparison
 from mlpmds_cli.quality.figures import Band, Errors
+from mlpmds_cli.quality.groups import GroupErrors
 from mlpmds_cli.quality.reference import MapComparison
-from mlpmds_cli.quality.rivals import THIS_MAP
+from mlpmds_cli.quality.rivals import THIS_MAP, YOUR_CRS
 from mlpmds_cli.quality.score import DistortionSummary, Evaluation, OutsideErrors, PairError, Score
 from mlpmds_cli.quality.truth import GroundTruth
 from mlpmds_cli.units import format_count, format_length
@@ -19,6 +20,10 @@ LengthFormat = Callable[[float], str]
 # A map whose best scale is further from 1 than this is probably in another unit.
 _ODD_SCALE = 0.25
 _TEXT_WIDTH = 100
+# An alternative whose error is within this factor is as good.
+_NEARLY = 1.1
+_SHOWN_GROUPS = 30
+_SHORT_NAMES = {"Web Mercator": "Mercator", YOUR_CRS: YOUR_CRS}
 
 
 class Section(NamedTuple):
@@ -59,12 +64,16 @@ def score_sections(summary: Evaluation, truth: GroundTruth | None) -> list[Secti
             _bands(score, length),
             Section("Worst pairs", table=_pair_table(score.worst_pairs, truth, length)),
         ]
+        if summary.groups:
+            sections.append(_groups(summary.groups, str(summary.by), length))
         if score.outside:
             sections.append(_outside(score.outside, score.outside_rows, truth, length))
         if score.distortion:
             sections.append(_distortion(score.distortion))
     if summary.reference:
         sections.append(_reference(summary.reference, length))
+    if summary.score and summary.score.rivals:
+        sections.append(Section("Advice", [_advice(summary.score)]))
     return sections
 
 
@@ -113,6 +122,8 @@ def _overview(
             f"Nearest neighbours, typically {length(near.median_distance_m)} apart, are off by "
             f"a median {format_share(near.errors.relative_error['p50'])}."
         )
+    if math.isfinite(worst := score.ours.worst_relative_error):
+        sentences.append(f"The worst relative error of any pair scored is {format_share(worst)}.")
     return sentences
 
 
@@ -151,7 +162,7 @@ def _cautions(
 
 
 def _comparison(score: Score, length: LengthFormat) -> Section:
-    header = ["", "RMS error", "ratio", "stress", "RMS log", "median", "90%", "99%"]
+    header = ["", "RMS error", "ratio", "stress", "RMS log", "median", "99%", "worst"]
     rows = [
         [
             name,
@@ -159,12 +170,55 @@ def _comparison(score: Score, length: LengthFormat) -> Section:
             _ratio(method.errors.rmse_m, score.ours.errors.rmse_m),
             _number(method.errors.normalized_stress),
             _number(method.errors.rms_log_error),
-            *map(format_share, method.errors.relative_error.values()),
+            *(format_share(method.errors.relative_error[level]) for level in ("p50", "p99")),
+            format_share(method.worst_relative_error),
         ]
         for name, method in score.methods.items()
     ]
-    note = "Alternatives have their best scale. The last three columns are relative errors."
-    return Section("Beside the alternatives, on the same pairs", [note], [header, *rows])
+    own = score.methods.get(YOUR_CRS)
+    notes = [
+        f"Alternatives{', but for your CRS,' if own and own.scale == 1 else ''} have their best "
+        "scale. The last three columns are relative errors.",
+        *(f"The {each.name} is {each.score.proj}" for each in score.rivals if each.score.proj),
+    ]
+    return Section("Beside the alternatives, on the same pairs", notes, [header, *rows])
+
+
+def _advice(score: Score) -> str:
+    """One sentence. Of the alternatives that are nearly as good, the user's own comes first."""
+    ours = score.ours
+    rivals = sorted(score.rivals, key=lambda each: each.score.errors.rmse_m)
+    near = [each for each in rivals if each.score.errors.rmse_m <= _NEARLY * ours.errors.rmse_m]
+    other = next((each for each in near if each.name == YOUR_CRS), rivals[0])
+    ratio = _ratio(other.score.errors.rmse_m, ours.errors.rmse_m)
+    times = "is no greater" if ratio == "-" else f"is {ratio} times this map's"
+    if not near:
+        times = "is far greater" if ratio == "-" else times
+        return f"Keep this map: the RMS error of the best alternative, {other.name}, {times}."
+    least_worst = min(each.score.worst_relative_error for each in rivals)
+    if _NEARLY * ours.worst_relative_error < least_worst:
+        return (
+            f"Keep this map for its worst error, {format_share(ours.worst_relative_error)} against "
+            f"{format_share(least_worst)} or more, though the RMS error of {other.name} {times}."
+        )
+    how = "; `mlpmds design` with `keep=distances` and `standard` writes one" * bool(
+        other.score.proj
+    )
+    return f"Use {other.name} instead: its RMS error {times}{how}."
+
+
+def _groups(groups: list[GroupErrors], by: str, length: LengthFormat) -> Section:
+    table = [[by, "rows", "RMS error", "median", "worst", "RMS to all rows"]]
+    for each in groups[:_SHOWN_GROUPS]:
+        shares = map(format_share, (each.median_relative_error, each.worst_relative_error))
+        name = " ".join(each.group.split())[:40]
+        table.append(
+            [name, f"{each.rows:,}", length(each.rmse_m), *shares, length(each.rmse_to_all_m)]
+        )
+    note = "Errors are of the pairs within a group, but for the last column."
+    if len(groups) > _SHOWN_GROUPS:
+        note += f" These are the worst {_SHOWN_GROUPS} of {len(groups):,} groups."
+    return Section(f"By {by}", [note], table)
 
 
 def _bands(score: Score, length: LengthFormat) -> Section:
@@ -172,7 +226,7 @@ def _bands(score: Score, length: LengthFormat) -> Section:
         shares = [format_share(each.mean_relative_error) for each in groups]
         return [name, f"{pairs:,.0f}", length(groups[0].rmse_m), *shares]
 
-    names = [rival.name.split()[-1 if "Mercator" in rival.name else 0] for rival in score.rivals]
+    names = [_SHORT_NAMES.get(rival.name, rival.name.split()[0]) for rival in score.rivals]
     near = [method.neighbours.errors for method in score.methods.values()]
     table = [["true distance", "pairs", "RMS error", THIS_MAP, *names]]
     table.append(row("nearest neighbours", near[0].pairs, near))

@@ -37,7 +37,7 @@ def export(
         raise MlpmdsError(f"PROJ reads its mesh from a local folder, and {output} is not one")
     folder.mkdir(parents=True, exist_ok=True)
     # A CRS that was handed out keeps meaning the same map when a new model is exported here.
-    name, mesh = f"mlpmds map {model.digest[:12]}", f"mesh-{model.digest[:12]}.json"
+    name, mesh = model.crs_name, f"mesh-{model.digest[:12]}.json"
     check_outputs([folder / each for each in (mesh, *_NAMES)], [model_path])
     mesh_path = Path(folder if mesh_folder is None else mesh_folder, mesh)
     with scratch_folder(folder / mesh) as scratch:

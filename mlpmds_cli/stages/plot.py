@@ -220,9 +220,11 @@ def _sample(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing
 
 def _model(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
     from mlpmds_cli.io.artifacts.models import load_model
+    from mlpmds_cli.plots.rivalry import draw_rivalry
     from mlpmds_cli.plots.tissot import draw_distortion
 
-    return functools.partial(draw_distortion, load_model(file.path))
+    model = load_model(file.path)
+    return functools.partial(draw_rivalry if "rival" in model.facts else draw_distortion, model)
 
 
 def _report(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:

@@ -17,7 +17,8 @@ from matplotlib.image import imread
 from benchmarks.inputs import PLACES
 from mlpmds_cli import MLPMDS
 from mlpmds_cli.earth.coordinates import cartesian, spiral
-from mlpmds_cli.plots.colours import Categories, as_categories, as_dates, as_numbers
+from mlpmds_cli.io.formats.columns import as_categories
+from mlpmds_cli.plots.colours import Categories, as_dates, as_numbers
 from mlpmds_cli.plots.graticule import infer_graticule
 from mlpmds_cli.plots.inferred import Inferred
 from mlpmds_cli.plots.maps import MapRows, draw_map

@@ -94,7 +94,7 @@ def test_rivals_get_their_best_scale_on_the_same_pairs(greece):
     places, positions = greece
     true = geodesics(places)
     rivals = {rival["name"]: rival for rival in score(GeodesicTruth(places), positions)["rivals"]}
-    assert len(rivals) == 4
+    assert len(rivals) == 5
     for name, crs in ("UTM zone 34N", "EPSG:32634"), ("Web Mercator", "EPSG:3857"):
         mapped = pdist(projected(places, crs).T)
         scale = np.linalg.lstsq(mapped[:, None], true)[0][0]

@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
 
 # A key of a field whose values of 12 bytes are Parquet's INTERVAL, for which pyarrow has no type.
 INTERVALS = b"mlpmds.intervals"
+_BLANK = "(none)"
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 _WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
@@ -164,3 +165,19 @@ def conform(table: pa.Table, schema: pa.Schema, exactly: bool = False) -> pa.Tab
 def concatenate(tables: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
     """Tables of this schema, or none, end to end."""
     return pa.Table.from_batches([part for table in tables for part in table.to_batches()], schema)
+
+
+def as_categories(column: pa.ChunkedArray, name: str) -> tuple[Ints, list[str]]:
+    """Each row's index into a list of the different values, which ends with a name for null."""
+    if column.type.num_fields:
+        raise MlpmdsError(f"the column {name} holds {column.type}; choose one of texts or numbers")
+    if not pa.types.is_dictionary(column.type):
+        column = pa.chunked_array([whole(column).dictionary_encode()])
+    coded = column.unify_dictionaries().combine_chunks()
+    names = [
+        _BLANK if value in (None, "") else str(value) for value in coded.dictionary.to_pylist()
+    ]
+    codes = to_numpy(coded.indices)
+    if coded.null_count:
+        codes = np.nan_to_num(codes, nan=len(names))
+    return codes.astype(np.min_scalar_type(len(names))), [*names, _BLANK]

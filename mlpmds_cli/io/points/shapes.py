@@ -14,34 +14,42 @@ from mlpmds_cli.io.formats.columns import Column, text_column, to_arrow, whole
 from mlpmds_cli.io.formats.parquet.geoparquet import decode_points, encode_points, geo_metadata
 from mlpmds_cli.io.formats.readers import Reader
 from mlpmds_cli.io.points.axes import geometry_column
-from mlpmds_cli.io.points.datum import to_degrees
+from mlpmds_cli.io.points.datum import source_crs, to_degrees
 from mlpmds_cli.io.points.filters import parse_condition
 from mlpmds_cli.io.points.source import open_table
 from mlpmds_cli.settings import ReadOptions
 
 
-def read_shapes(paths: PathLike | Iterable[PathLike], read: ReadOptions) -> np.ndarray | None:
+def read_shapes(
+    paths: PathLike | Iterable[PathLike], read: ReadOptions, as_region: bool = False
+) -> np.ndarray | None:
     """(n,) the geometry of each row that passes `where`, None where a row has none.
 
     It is None itself for plain point tables, and if the options name columns of coordinates.
+    `as_region` gives None for files that declare only points too, and follows long edges.
     """
     if read.features or read.lat_column or read.lon_column or read.ends:
         return None
     files = list_inputs(paths)
     readers = [open_table(file.path, read) for file in files]
     columns = [geometry_column(reader.schema) for reader in readers]
-    if not any(columns):
+    if not any(columns) or (as_region and all(map(_only_points, readers, columns))):
         return None
     shapes = [np.empty(0, object)]
     for file, reader, column in zip(files, readers, columns, strict=True):
         if column is None:
             raise MlpmdsError(f"{input_name(file.path)} has no geometry, and other inputs have")
-        shapes += _file_shapes(file, reader, column, read)
+        shapes += _file_shapes(file, reader, column, read, as_region)
     return np.concatenate(shapes)
 
 
+def _only_points(reader: Reader, column: str | None) -> bool:
+    kinds = column and geo_metadata(reader.schema)["columns"][column].get("geometry_types")
+    return bool(kinds and all(kind.startswith("Point") for kind in kinds))
+
+
 def _file_shapes(
-    file: InputFile, reader: Reader, column: str, read: ReadOptions
+    file: InputFile, reader: Reader, column: str, read: ReadOptions, follow: bool
 ) -> Iterator[np.ndarray]:
     name = input_name(file.path)
     crs = read.crs or geo_metadata(reader.schema)["columns"][column].get("crs", "OGC:CRS84")
@@ -60,7 +68,7 @@ def _file_shapes(
         for condition in conditions:
             keep = condition.test(table[condition.column], keep, reader.decimal_comma, piece.place)
         shapes = decode_shapes(table[column].filter(to_arrow(keep)), f"{name}: the column {column}")
-        yield in_degrees(shapes, crs, name)
+        yield in_degrees(with_short_edges(shapes, crs) if follow else shapes, crs, name)
 
 
 def decode_shapes(column: Column, what: str) -> np.ndarray:
@@ -77,6 +85,17 @@ def decode_shapes(column: Column, what: str) -> np.ndarray:
         raise MlpmdsError(
             f"{what} holds what is not points, straight lines or polygons in WKB ({error})"
         ) from error
+
+
+def with_short_edges(shapes: np.ndarray, crs: str) -> np.ndarray:
+    """An edge that is straight in a projected CRS is a curve in degrees, so it needs vertices."""
+    import shapely
+
+    corners = shapely.get_coordinates(shapes)
+    size = np.ptp(corners, axis=0).max() if len(corners) else 0
+    if not 0 < size < np.inf or source_crs(crs).is_geographic:
+        return shapes
+    return shapely.segmentize(shapes, max(size / 200, np.nansum(shapely.length(shapes)) / 1e6))
 
 
 def in_degrees(shapes: np.ndarray, crs: str, file: str) -> np.ndarray:

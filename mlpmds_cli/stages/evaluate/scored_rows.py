@@ -8,7 +8,9 @@ from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.maps import MapFile, MapTable, parse_flags
 from mlpmds_cli.io.artifacts.provenance import recorded_options
+from mlpmds_cli.io.formats.columns import as_categories
 from mlpmds_cli.io.points.names import list_names
+from mlpmds_cli.quality.groups import Groups
 from mlpmds_cli.quality.rows import ScoredRows
 from mlpmds_cli.quality.truth import (
     EuclideanTruth,
@@ -18,6 +20,8 @@ from mlpmds_cli.quality.truth import (
     fit_unit,
 )
 from mlpmds_cli.settings import ReadOptions
+
+_MOST_GROUPS = 1000
 
 
 def scoring_options(file: MapFile, read: ReadOptions, unweighted: bool) -> ReadOptions:
@@ -74,10 +78,12 @@ def _own_unit(file: MapFile, table: MapTable) -> float | None:
     return fit_unit(*rows) if file.column("label") else None
 
 
-def read_for_scoring(file: MapFile, read: ReadOptions, jobs: int | None) -> MapTable:
-    """The table with its `in_domain`, or if it has no coordinates, with its labels."""
+def read_for_scoring(
+    file: MapFile, read: ReadOptions, jobs: int | None, by: str | None = None
+) -> MapTable:
+    """The table with any column `by`, and its `in_domain` or, without coordinates, its labels."""
     carried = file.added_column("in_domain") if file.has_coordinates(read) else file.column("label")
-    table = file.read(read, [carried] if carried else [], jobs)
+    table = file.read(read, list(dict.fromkeys(filter(None, (by, carried)))), jobs)
     weights = table.shown if table.weights is None else table.of_shown(table.weights)
     if np.count_nonzero(weights) < 2:
         raise MlpmdsError(
@@ -94,7 +100,8 @@ def scored_rows(
     weights = np.broadcast_to(1.0, int(np.count_nonzero(table.shown)))
     if table.weights is not None:  # scaled, so that their products cannot overflow
         weights = table.of_shown(table.weights) / table.weights.max()
-    inside = parse_flags(table.carried, file.name) if table.carried.num_columns else table.shown
+    flags = file.added_column("in_domain")
+    inside = parse_flags(table.carried.select([flags]), file.name) if flags else table.shown
     reference = None if reference is None else table.of_shown(reference)
     return ScoredRows(
         _ground_truth(file, table, read, jobs),
@@ -104,6 +111,15 @@ def scored_rows(
         table.of_shown(table.row_numbers),
         reference if reference is not None and np.isfinite(reference).all() else None,
     )
+
+
+def groups_of(table: MapTable, by: str) -> Groups:
+    """The shown rows, grouped by their values in a carried column."""
+    codes, names = as_categories(table.carried[by], by)
+    codes = table.of_shown(codes)
+    if (count := np.count_nonzero(np.bincount(codes))) > _MOST_GROUPS:
+        raise MlpmdsError(f"{by} has {count:,} different values, and `by` takes {_MOST_GROUPS:,}")
+    return Groups(codes, names)
 
 
 def not_scored(table: MapTable, read: ReadOptions) -> dict[str, int]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mlpmds_cli.arrays import middle
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.maps import MapFile, open_map
 from mlpmds_cli.io.artifacts.reports import write_report
@@ -10,13 +11,18 @@ from mlpmds_cli.io.artifacts.shape_maps import with_shapes
 from mlpmds_cli.io.files.paths import extension
 from mlpmds_cli.io.files.streams import atomic_output, check_outputs
 from mlpmds_cli.io.formats.writers import format_of
+from mlpmds_cli.io.points.names import find_column
+from mlpmds_cli.io.points.rivals import read_rival, rival_file
 from mlpmds_cli.quality.cloud import CloudComparison
+from mlpmds_cli.quality.groups import score_groups
 from mlpmds_cli.quality.rows import ScoredRows
 from mlpmds_cli.quality.score import Evaluation, score_map
+from mlpmds_cli.quality.truth import Forward
 from mlpmds_cli.report.wording import as_text, describe_cloud, score_sections
 from mlpmds_cli.settings import DEFAULT_SEED, ReadOptions
 from mlpmds_cli.stages.evaluate.references import compare_with, read_reference
 from mlpmds_cli.stages.evaluate.scored_rows import (
+    groups_of,
     not_scored,
     read_for_scoring,
     scored_rows,
@@ -34,6 +40,8 @@ class EvalSettings:
     alignment: str | None = None
     seed: int = DEFAULT_SEED
     jobs: int | None = None
+    rival: str | None = None
+    by: str | None = None
 
 
 def evaluate(
@@ -45,7 +53,7 @@ def evaluate(
     output: str | None = None,
 ) -> tuple[Evaluation | CloudComparison, str]:
     """The summary and its readable form. `output` is an HTML page or a table of the figures."""
-    check_outputs([output], [path, reference, model_path])
+    check_outputs([output], [path, reference, model_path, rival_file(settings.rival)])
     is_page = extension(output or "") in (".html", ".htm")
     if output and output != "-" and not (is_page or format_of(output)):
         raise MlpmdsError(f"{output} must end in .html, .parquet or .csv")
@@ -53,9 +61,10 @@ def evaluate(
     if file.kind == "cloud":
         if reference is None:
             raise MlpmdsError(f"{file.name} is a cloud; give the true points with `reference`")
-        if model_path or output:
+        if model_path or output or settings.rival or settings.by:
             raise MlpmdsError(
-                f"{file.name} is a cloud, and `model` and `output` are for maps; try `json`"
+                f"{file.name} is a cloud, and `model`, `rival`, `by` and `output` are for maps; "
+                "try `json`"
             )
         from mlpmds_cli.stages.evaluate.compare_clouds import compare_clouds
 
@@ -65,7 +74,8 @@ def evaluate(
         raise MlpmdsError(f"`alignment` {settings.alignment} is for clouds; a map is moved rigidly")
     file.position_columns()  # refuses what is no map before any other complaint
     read = scoring_options(file, read, settings.unweighted)
-    if not file.has_coordinates(read) and (reference is None or output or model_path):
+    scored = reference is None or output or model_path or settings.rival or settings.by
+    if scored and not file.has_coordinates(read):
         raise MlpmdsError(
             f"{file.name} has no coordinates to take true distances from; name them with "
             "`lat_column` and `lon_column`, `crs` or `features`, or give `distances` or only a "
@@ -88,20 +98,33 @@ def evaluate(
     return summary, as_text(sections)
 
 
-def failed_gate(summary: Evaluation | CloudComparison, max_rmse: float) -> str | None:
-    """Why the RMS error is not known to be within `max_rmse`, if it is not."""
+def failed_gates(
+    summary: Evaluation | CloudComparison, max_rmse: float | None, max_relative_error: float | None
+) -> list[str]:
+    """For each limit that is given, why the error is not known to be within it, if it is not."""
+    limits = {"max_rmse": max_rmse, "max_relative_error": max_relative_error}
+    found = (_failure(summary, name, limit) for name, limit in limits.items() if limit is not None)
+    return list(filter(None, found))
+
+
+def _failure(summary: Evaluation | CloudComparison, gate: str, limit: float) -> str | None:
     if not isinstance(summary, Evaluation) or (score := summary.score) is None:
-        return "`max_rmse` needs a map with coordinates to take true distances from"
+        return f"`{gate}` needs a map with coordinates to take true distances from"
     if unplaced := summary.not_scored["without_a_position"]:
-        return f"`max_rmse` cannot be met: {unplaced:,} of the rows have no position on the map"
-    errors = {
-        "": score.ours.errors.rmse_m,
-        " with the rows outside the domain": score.rmse_all_rows_m,
-    }
-    for rows, rmse in errors.items():
-        if not rmse <= max_rmse:
-            error = f"{rmse:,.7g} {summary.unit}".strip()
-            return f"the RMS distance error{rows} is {error}, over `max_rmse={max_rmse:g}`"
+        return f"`{gate}` cannot be met: {unplaced:,} of the rows have no position on the map"
+    worst = score.ours.worst_relative_error, (score.outside or score.ours).worst_relative_error
+    what, unit, errors = {
+        "max_rmse": (
+            "RMS distance",
+            summary.unit,
+            (score.ours.errors.rmse_m, score.rmse_all_rows_m),
+        ),
+        "max_relative_error": ("worst relative", "", worst),
+    }[gate]
+    for rows, error in zip(("", " with the rows outside the domain"), errors, strict=True):
+        if not error <= limit:
+            size = f"{error:,.7g} {unit}".strip()
+            return f"the {what} error{rows} is {size}, over `{gate}={limit:g}`"
     return None
 
 
@@ -109,7 +132,8 @@ def _read(
     file: MapFile, read: ReadOptions, settings: EvalSettings, reference: str | None
 ) -> tuple[Evaluation, ScoredRows | None]:
     """What there is to say before scoring, and the rows to score, if they have coordinates."""
-    table = read_for_scoring(file, read, settings.jobs)
+    by = settings.by and find_column(settings.by, file.schema.names, file.name)
+    table = read_for_scoring(file, read, settings.jobs, by)
     other = compared = None
     if reference is not None:
         other = read_reference(reference, table, read, settings.columns, settings.jobs)
@@ -117,6 +141,8 @@ def _read(
     rows = (
         None if table.coordinates is None else scored_rows(file, table, read, other, settings.jobs)
     )
+    if rows and settings.rival:
+        rows = replace(rows, rival=_rival(settings.rival, rows))
     summary = Evaluation(
         score=None,
         unit=rows.truth.unit if rows else "",
@@ -128,5 +154,15 @@ def _read(
         not_scored=not_scored(table, read),
         seed=settings.seed,
         reference=compared,
+        by=by,
+        groups=score_groups(rows, groups_of(table, by), settings.seed) if rows and by else None,
     )
     return summary, rows
+
+
+def _rival(given: str, rows: ScoredRows) -> Forward:
+    from mlpmds_cli.earth.crs import forward_of
+
+    if (places := rows.truth.places) is None:
+        raise MlpmdsError("`rival` is for maps of places, and this is one of features")
+    return forward_of(read_rival(given), middle(places[:, :: 1 + places.shape[1] // 1000])[:, 0])

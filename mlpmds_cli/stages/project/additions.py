@@ -24,11 +24,15 @@ from mlpmds_cli.settings import EDGE_TOLERANCE, ReadOptions
 
 
 class Added(NamedTuple):
-    """New columns; how many rows got values, and how many of those are outside the domain."""
+    """New columns; how many rows had a point, and how many of those are outside the domain.
+
+    Some of the last may be `beyond` the range of a designed map, and get no position.
+    """
 
     columns: list[pa.Array]
     placed: int
     outside: int
+    beyond: int = 0
 
 
 class Addition(Protocol):
@@ -96,16 +100,15 @@ class Forward:
 
     def __call__(self, batch: PointBatch) -> Added:
         positions, inside = _where_given(self.model.project, batch.coordinates)
-        placed = ~np.isnan(positions[0])
-        columns = [to_arrow(values, placed) for values in (*positions, inside)]
+        given, placed = ~np.isnan(batch.coordinates[0]), ~np.isnan(positions[0])
+        columns = [*(to_arrow(values, placed) for values in positions), to_arrow(inside, given)]
         if self.distortion:
             measures = _where_given(self._distortion, batch.coordinates)[0]
             columns += [to_arrow(values, placed) for values in measures]
         if self.crs is not None:
             columns.append(encode_points(positions, placed))
-        return Added(
-            columns, int(np.count_nonzero(placed)), int(np.count_nonzero(placed & ~inside))
-        )
+        counted = given, given & ~inside, given & ~placed
+        return Added(columns, *(int(np.count_nonzero(rows)) for rows in counted))
 
     def _distortion(self, coordinates: Floats) -> tuple[Floats, Bools]:
         values = np.stack(tissot(self.model.projection, coordinates))

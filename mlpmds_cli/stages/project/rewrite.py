@@ -23,16 +23,18 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Totals:
-    """The rows read, those that got new values, and those of them outside the model's domain."""
+    """The rows read, and the counts of `Added`."""
 
     counts: RowCounts = field(default_factory=RowCounts)
     placed: int = 0
     outside: int = 0
+    beyond: int = 0
     changed: ChangedCells = field(default_factory=ChangedCells)
 
     def __add__(self, other: "Totals") -> "Totals":
         placed, outside = self.placed + other.placed, self.outside + other.outside
-        return Totals(self.counts + other.counts, placed, outside, self.changed + other.changed)
+        beyond, changed = self.beyond + other.beyond, self.changed + other.changed
+        return Totals(self.counts + other.counts, placed, outside, beyond, changed)
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,10 @@ class Rewrite:
         def extend(loader: Loader) -> tuple[Any, Totals]:
             batch = loader()
             assert batch.table is not None
-            columns, placed, outside = self.addition(batch)
+            columns, placed, outside, beyond = self.addition(batch)
             schema = pa.schema([*batch.table.schema, *added])
             table = pa.Table.from_arrays([*batch.table.columns, *columns], schema=schema)
-            return writer.encode(table), Totals(batch.counts, placed, outside)
+            return writer.encode(table), Totals(batch.counts, placed, outside, beyond)
 
         spans = [(part.file.reader, part.span) for part in parts]
         return writer.extend(ordered_map(extend, loaders_of(parts, carry), jobs), spans, jobs)

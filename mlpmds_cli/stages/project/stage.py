@@ -34,13 +34,15 @@ class MapSummary:
     changed: ChangedCells = inline()
     rows_outside: int = 0
     share_outside: float = 0.0
+    rows_beyond_range: int = 0
     description: str = ""
 
     @classmethod
     def of(cls, totals: Totals, model: Model, output: PathLike) -> "MapSummary":
         counts, outside = totals.counts, totals.outside
         share, description = outside / max(totals.placed, 1), counts.describe()
-        return cls(str(output), model.digest, counts, totals.changed, outside, share, description)
+        rest = outside, share, totals.beyond, description
+        return cls(str(output), model.digest, counts, totals.changed, *rest)
 
 
 @dataclass(frozen=True)
