@@ -69,6 +69,11 @@ class Designed(ABC):
     def dim(self) -> int:
         return 2
 
+    @property
+    def tear(self) -> None:
+        """The map ends, or is cut, far from its region."""
+        return None
+
     def forward(self, coordinates: Floats) -> tuple[Floats, Bools]:
         count = coordinates.shape[1]
         positions, inside = np.empty((2, count)), np.empty(count, bool)

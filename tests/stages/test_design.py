@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from commands import call
-from oracles import REGIONS, columns, ground, places, positions, tissot_scales, write_points
+from oracles import GEOD, REGIONS, columns, ground, places, positions, tissot_scales, write_points
 from PIL import Image
 from pyproj import CRS, Transformer
 
@@ -141,3 +141,12 @@ def test_ogr2ogr(japan, tmp_path):
     text = subprocess.check_output([*command, "/vsistdout/", tmp_path / "p.json"], text=True)
     expected = MLPMDS.load(japan[0] / "m.npz", "latlon").transform(TOWNS.T[:1])[0]
     assert [*map(float, text.split()[1].split(",")[:2])] == pytest.approx(expected, abs=1e-3)
+
+
+def test_polygons_go_on_the_map_or_are_counted_as_beyond_it(japan, tmp_path):
+    options = "--model", japan[0] / "m.npz", "--map-crs", japan[0] / "crs.wkt"
+    found = figures("project", REGIONS, *options, "-o", tmp_path / "m.parquet")
+    assert (found["rows_outside"], found["rows_beyond_range"]) == (1, 1)
+    mapped = geopandas.read_parquet(tmp_path / "m.parquet")["map_geometry"]
+    true = abs(GEOD.geometry_area_perimeter(geopandas.read_file(REGIONS).geometry[0])[0])
+    assert mapped[0].area == pytest.approx(true, rel=3e-4) and mapped[1] is None

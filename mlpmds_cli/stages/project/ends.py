@@ -42,9 +42,7 @@ class EachEnd:
     def __call__(self, batch: PointBatch) -> Added:
         added = list(map(self.forward, batch.ends))
         columns = [column for each in added for column in each.columns]
-        return Added(
-            columns, sum(each.placed for each in added), sum(each.outside for each in added)
-        )
+        return Added(columns, *map(sum, zip(*(each[1:] for each in added), strict=True)))
 
 
 def for_each_end(addition: Addition, source: PointSource) -> Addition:

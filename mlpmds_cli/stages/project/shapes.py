@@ -65,7 +65,7 @@ class _OfShapes:
         if lost := np.count_nonzero(given & shapely.is_missing(found)):
             logger.warning("The map ends before %s of the shapes do; they get none.", f"{lost:,}")
         columns = [*columns, encode_geometry(found, self.as_text)]
-        return Added(columns, int(given.sum()), int(np.count_nonzero(given & ~inside)))
+        return Added(columns, int(given.sum()), int(np.count_nonzero(given & ~inside)), int(lost))
 
 
 @dataclass(frozen=True)
