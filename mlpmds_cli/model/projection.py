@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -92,6 +92,13 @@ class Projection(Protocol):
 
     def parts(self) -> dict[str, Any]:
         """What it is made of, as JSON for `info`."""
+
+
+@runtime_checkable
+class ExactCrs(Protocol):
+    """A projection that is a CRS by itself, with no side file."""
+
+    def named_crs(self, name: str) -> "CRS": ...
 
 
 class Tissot(NamedTuple):

@@ -12,15 +12,18 @@ import pyogrio
 import pytest
 import shapely
 from commands import TOWNS, call, write_points
+from oracles import ROOT
 
 from mlpmds_cli.io.formats.readers import read_table
 from mlpmds_cli.io.formats.writers import write_table
+from mlpmds_cli.io.points.source import open_points
+from mlpmds_cli.settings import ReadOptions
 
 SPATIAL = ["gpkg", "fgb", "geoparquet"]
 
 
 def open_map(path):
-    return (gpd.read_parquet if path.suffix == ".geoparquet" else gpd.read_file)(path)
+    return (gpd.read_parquet if "parquet" in path.suffix else gpd.read_file)(path)
 
 
 @pytest.mark.parametrize("ending", SPATIAL)
@@ -113,3 +116,37 @@ def test_a_model_can_be_saved_without_a_map(tmp_path, command):
     call(command, points, "--save-model", tmp_path / "b.npz", "-o", tmp_path / "b.csv")
     assert (tmp_path / "a.npz").read_bytes() == (tmp_path / "b.npz").read_bytes()
     assert "--output" in call(command, points, code=2).output
+
+
+@pytest.mark.parametrize("ending", SPATIAL)
+@pytest.mark.parametrize("kind", ["polynomial", "standard"])
+def test_a_designed_map_reprojects_by_itself_and_is_read_back(tmp_path, kind, ending):
+    stored = ROOT / "tests" / "artifacts" / "1"
+    model, output = stored / f"{kind}.npz", tmp_path / f"map.{ending}"
+    (points := tmp_path / "a.csv").write_text(TOWNS)
+    call("project", points, "--model", model, "-o", output)
+    places = open_points(points, ReadOptions()).read().coordinates
+    frame = open_map(output)
+    np.testing.assert_allclose(frame.to_crs(4326).get_coordinates().T, places[::-1], atol=1e-8)
+    gpd.GeoDataFrame(geometry=frame.geometry.array).to_parquet(tmp_path / "other.parquet")
+    again = open_points(tmp_path / "other.parquet", ReadOptions()).read().coordinates
+    np.testing.assert_allclose(again, places, atol=1e-8)
+    call("project", output, "--model", model, "--inverse", "-o", tmp_path / f"back.{ending}")
+    back = open_map(tmp_path / f"back.{ending}")
+    assert back.crs.is_geographic
+    np.testing.assert_allclose(back.get_coordinates().T, places[::-1], atol=1e-8)
+
+
+@pytest.mark.parametrize("ending", ["gpkg", "parquet"])
+def test_mixed_geometry_comes_out_in_a_designed_models_crs(tmp_path, ending):
+    shapes = [shapely.Point(23, 38), None, shapely.box(22, 38, 23, 39)]
+    gpd.GeoSeries(shapes, crs=4326).to_file(tmp_path / "a.geojson")
+    model, output = (
+        ROOT / "tests" / "artifacts" / "1" / "polynomial.npz",
+        tmp_path / f"map.{ending}",
+    )
+    call("project", tmp_path / "a.geojson", "--model", model, "-o", output)
+    point, nothing, box = open_map(output).to_crs(4326).geometry
+    assert nothing is None
+    assert point.distance(shapes[0]) < 1e-8
+    assert box.hausdorff_distance(shapes[2]) < 1e-8

@@ -21,7 +21,8 @@ def to_degrees(crs: str) -> Any:
 
     try:
         source = source_crs(crs)
-        if not (source.is_geographic or source.is_projected):
+        derived = source.type_name == "Derived Projected CRS"  # as a designed map's is
+        if not (source.is_geographic or source.is_projected or derived):
             raise MlpmdsError(
                 f"the CRS {source.name[:80]!r} is of the kind {source.type_name!r}, in which x and "
                 "y are no place; convert the points to a geographic or projected CRS, and give that"

@@ -13,14 +13,20 @@ from mlpmds_cli.io.artifacts.samples import column_choices, map_columns
 from mlpmds_cli.io.files.listing import InputFile
 from mlpmds_cli.io.files.paths import input_name, is_pipe
 from mlpmds_cli.io.formats.columns import to_arrow
-from mlpmds_cli.io.formats.parquet.geoparquet import encode_points, with_geometry_column
+from mlpmds_cli.io.formats.parquet.geoparquet import (
+    LOCAL_METRES,
+    encode_points,
+    with_geometry_column,
+)
 from mlpmds_cli.io.points.axes import MAP_GEOMETRY
 from mlpmds_cli.io.points.batches import PointBatch
 from mlpmds_cli.io.points.names import match_column
 from mlpmds_cli.io.points.source import PointSource, open_files
 from mlpmds_cli.model.model import Model
-from mlpmds_cli.model.projection import Placing, Tissot, tissot
+from mlpmds_cli.model.projection import ExactCrs, Placing, Tissot, tissot
 from mlpmds_cli.settings import EDGE_TOLERANCE, ReadOptions
+
+EARTH_GEOMETRY = "earth_geometry"
 
 
 class Added(NamedTuple):
@@ -121,8 +127,8 @@ class Backward:
 
     model: Model = field(repr=False)
     prefix: str = ""
+    adds_geometry: bool = False
     tolerance: float = field(default=EDGE_TOLERANCE, kw_only=True)
-    adds_geometry = False
 
     def open(self, files: list[InputFile], read: ReadOptions, once: bool = False) -> PointSource:
         if read.features:
@@ -149,14 +155,27 @@ class Backward:
 
     def extend(self, schema: pa.Schema) -> pa.Schema:
         fields = [("map_latitude", pa.float64()), ("map_longitude", pa.float64())]
-        return extended(schema, fields, self.prefix)
+        if not self.adds_geometry:
+            return extended(schema, fields, self.prefix)
+        schema = extended(schema, [*fields, (EARTH_GEOMETRY, pa.binary())], self.prefix)
+        about = {"geometry_types": ["Point"]}
+        return with_geometry_column(schema, self.prefix + EARTH_GEOMETRY, about)
 
     def __call__(self, batch: PointBatch) -> Added:
         coordinates, inside = _where_given(self.model.projection.inverse, batch.coordinates)
         placed = ~np.isnan(coordinates[0])
         columns = [to_arrow(values, placed) for values in coordinates]
+        if self.adds_geometry:
+            columns.append(encode_points(coordinates[::-1], placed))
         given = ~np.isnan(batch.coordinates[0])
         return Added(columns, int(np.count_nonzero(given)), int(np.count_nonzero(given & ~inside)))
+
+
+def own_crs(model: Model) -> dict[str, Any]:
+    """The CRS of a map, in PROJJSON. That of a learned one needs a mesh, so it is plain metres."""
+    if isinstance(model.projection, ExactCrs):
+        return model.projection.named_crs(model.crs_name).to_json_dict()
+    return LOCAL_METRES
 
 
 def _map_record(model: Model, **details: object) -> Record:

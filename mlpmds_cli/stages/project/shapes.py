@@ -14,7 +14,7 @@ from mlpmds_cli.io.artifacts.models import MODEL_FILE, packed_model
 from mlpmds_cli.io.artifacts.records import Record
 from mlpmds_cli.io.files.listing import InputFile
 from mlpmds_cli.io.formats.columns import to_arrow
-from mlpmds_cli.io.formats.parquet.geoparquet import LOCAL_METRES, with_geometry_column
+from mlpmds_cli.io.formats.parquet.geoparquet import with_geometry_column
 from mlpmds_cli.io.points.axes import MAP_GEOMETRY
 from mlpmds_cli.io.points.batches import PointBatch
 from mlpmds_cli.io.points.shape_axes import encode_geometry
@@ -24,11 +24,17 @@ from mlpmds_cli.model.projection import Tissot, tissot
 from mlpmds_cli.settings import ReadOptions
 from mlpmds_cli.shapes.mapping import from_map, inner_places, to_map
 from mlpmds_cli.shapes.paths import Geometries
-from mlpmds_cli.stages.project.additions import Added, Addition, Backward, Forward, extended
+from mlpmds_cli.stages.project.additions import (
+    EARTH_GEOMETRY,
+    Added,
+    Addition,
+    Backward,
+    Forward,
+    extended,
+    own_crs,
+)
 
 logger = logging.getLogger(__name__)
-
-EARTH_GEOMETRY = "earth_geometry"
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,7 @@ class ForwardShapes(_OfShapes):
     def extend(self, schema: pa.Schema) -> pa.Schema:
         measures = [(name, pa.float64()) for name in Tissot._fields if self.points.distortion]
         schema = extended(schema, [("in_domain", pa.bool_()), *measures], self.points.prefix)
-        return self._with_geometry(schema, MAP_GEOMETRY, crs=self.points.crs or LOCAL_METRES)
+        return self._with_geometry(schema, MAP_GEOMETRY, crs=self.points.crs or own_crs(self.model))
 
     def __call__(self, batch: PointBatch) -> Added:
         shapes, given = batch.geometry(), ~np.isnan(batch.coordinates[0])

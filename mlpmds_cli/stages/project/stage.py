@@ -11,14 +11,14 @@ from mlpmds_cli.io.files.listing import find_inputs, is_folder
 from mlpmds_cli.io.files.paths import PathLike, extension, input_name, is_pipe, without_query
 from mlpmds_cli.io.files.streams import check_outputs
 from mlpmds_cli.io.formats.flat import ChangedCells
-from mlpmds_cli.io.formats.parquet.geoparquet import LOCAL_METRES, projjson
+from mlpmds_cli.io.formats.parquet.geoparquet import projjson
 from mlpmds_cli.io.formats.writers import check_rows, format_of, output_format
 from mlpmds_cli.io.points.axes import MAP_GEOMETRY
 from mlpmds_cli.io.points.source import PointSource, RowCounts
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.results import inline
 from mlpmds_cli.settings import Destination, ProjectSettings, ReadOptions, Workers
-from mlpmds_cli.stages.project.additions import Addition, Backward, Forward, map_columns
+from mlpmds_cli.stages.project.additions import Addition, Backward, Forward, map_columns, own_crs
 from mlpmds_cli.stages.project.jobs import FileSummary, Job, check_names, write_map
 from mlpmds_cli.stages.project.rewrite import Totals
 from mlpmds_cli.units import format_names
@@ -108,16 +108,16 @@ def check_map(source: PointSource, destination: Destination, dim: int) -> None:
 def _addition(model: Model, destination: Destination, settings: ProjectSettings) -> Addition:
     named = destination.table_format and f".{destination.table_format}"
     prefix, chosen = destination.prefix, format_of(named or destination.path)
+    spatial = f"a .{chosen.name} file" if chosen and chosen.spatial else None
     if settings.inverse:
         model.earth_map("`inverse`")
-        return Backward(model, prefix, tolerance=settings.tolerance)
+        return Backward(model, prefix, bool(spatial), tolerance=settings.tolerance)
     if settings.distortion:
         model.earth_map("`distortion`")
     crs = None
-    spatial = f"a .{chosen.name} file" if chosen and chosen.spatial else None
     if spatial or settings.geometry or settings.map_crs:
         model.earth_map(spatial or "`geometry`")
-        crs = _read_crs(settings.map_crs, model) if settings.map_crs else LOCAL_METRES
+        crs = _read_crs(settings.map_crs, model) if settings.map_crs else own_crs(model)
     return Forward(model, prefix, settings.distortion, crs, tolerance=settings.tolerance)
 
 
