@@ -21,7 +21,7 @@ class GroupedCommand(click.Command):
         titles = {f"--{name}": title for title, names in _GROUPS.items() for name in names.split()}
         rows: dict[str, list[tuple[str, str]]] = {title: [] for title in _GROUPS}
         for option in self.get_params(ctx):
-            if row := option.get_help_record(ctx):
+            if isinstance(option, click.Option) and (row := option.get_help_record(ctx)):
                 rows[titles.get(max(option.opts, key=len), "Options")].append(row)
         for title in filter(rows.get, rows):
             with formatter.section(title):
