@@ -268,7 +268,7 @@ def open_text(source: Input, header: bool = True) -> TextReader:
         raise MlpmdsError(
             f"{name}, line {row.line:,}: the row {dialect.separator.join(row.cells)[:60]!r} is "
             f"above the header, which is line {dialect.titles + 1:,}; move the header to the top "
-            "(was the file sorted?), or give `skip_rows={dialect.titles}` if it is a title"
+            f"(was the file sorted?), or give `skip_rows={dialect.titles}` if it is a title"
         )
     integers = _GEONAMES_INTEGERS if dialect.geonames else ()
     kinds = {column: pa.int64() if column in integers else pa.string() for column in dialect.names}
