@@ -20,6 +20,7 @@ SUITES = (
     "judging",
     "gis",
     "mpse",
+    "travel",
 )
 PAGE = ROOT / "docs" / "benchmarks.md"
 _LIBRARIES = ("numpy", "pyarrow", "pyproj", "scikit-learn", "numba")

@@ -16,8 +16,8 @@ from mlpmds_cli.mds.search import Search
 from mlpmds_cli.quality.measured import geodesics_of
 from mlpmds_cli.travel.spline import Spline, spread_knots
 
-MOST_KNOTS = 3000
-_PAIRS_A_FREEDOM, _MOST_BASIS_NUMBERS, _LANDMARKS = 12, 30_000_000, 200
+_MOST_KNOTS = 2000
+_PAIRS_A_FREEDOM, _MOST_BASIS_NUMBERS, _LANDMARKS = 12, 15_000_000, 200
 # Of the mean distance. The shortest trips are mostly rounding, and would rule a relative objective.
 _SHORT = 0.002
 _TOLERANCE = 3e-4
@@ -58,7 +58,7 @@ def _knots(plane: Floats, pairs: Pairs, dim: int) -> Ints:
     able = np.flatnonzero(degrees >= min(np.median(degrees) / 2, 4 * dim))
     count = int(max(len(pairs) / (_PAIRS_A_FREEDOM * dim), 1.5 * np.sqrt(2 * len(pairs))))
     if count < pairs.count or len(able) < pairs.count:
-        count = min(count, MOST_KNOTS, _MOST_BASIS_NUMBERS // pairs.count + 3)
+        count = min(count, _MOST_KNOTS, _MOST_BASIS_NUMBERS // pairs.count + 3)
     return able[spread_knots(plane[:, able], degrees[able].astype(float), count)]
 
 

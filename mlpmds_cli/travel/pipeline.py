@@ -22,11 +22,11 @@ from mlpmds_cli.pipeline import Pipeline, Training
 from mlpmds_cli.quality.measured import Comparison, compare
 from mlpmds_cli.sampling.cells import Sample
 from mlpmds_cli.settings import MdsSettings, TrainSettings
-from mlpmds_cli.travel.layout import MOST_KNOTS, lay_out
+from mlpmds_cli.travel.layout import lay_out
 from mlpmds_cli.travel.spline import Spline, spread_knots
 
 DEFAULT_OBJECTIVE, DEFAULT_HOLDOUT = "relative", 0.2
-_FEWEST_TO_HOLD_OUT = 10
+_FEWEST_TO_HOLD_OUT, _MOST_KNOTS = 10, 3000
 _LINES_A_KNOT, _LINES = 7, (64, 384)
 _APPLICABLE = {"objective", "dim", "max_passes", "holdout", "encoding"}
 
@@ -117,7 +117,7 @@ def _centred(points: Floats) -> Floats:
 
 
 def _spline(plane: Floats, positions: Floats) -> Spline:
-    knots = spread_knots(plane, np.ones(plane.shape[1]), MOST_KNOTS)
+    knots = spread_knots(plane, np.ones(plane.shape[1]), _MOST_KNOTS)
     return Spline.through(plane[:, knots], positions[:, knots])
 
 

@@ -73,7 +73,8 @@ def _own_unit(file: MapFile, table: MapTable) -> float | None:
         raise MlpmdsError(
             f"{file.name} is no map of {list_names(table.axes)} in metres; name the columns that "
             "it was made from with `features`, or with `lat_column` and `lon_column`; or name its "
-            "positions with `x_column` and `y_column` to score it all the same"
+            "positions with `x_column` and `y_column` to score it all the same; or give "
+            "measured `distances`"
         )
     return fit_unit(*rows) if file.column("label") else None
 

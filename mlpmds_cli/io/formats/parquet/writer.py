@@ -25,6 +25,7 @@ _VALUES_JUDGED = 1024
 _BYTES_JUDGED = 1 << 16
 # The new columns of a copied row group are held whole, and each chunk costs some Python.
 _LONGEST_COPIED_GROUP = 6_000_000
+_MANY_ADDED, _LONGEST_BESIDE_MANY = 8, 500_000
 _FEWEST_ROWS_A_GROUP = 16_384
 _FEW_GROUPS = 16
 _MOST_CHUNKS_A_FILE = 50_000
@@ -42,7 +43,9 @@ class ParquetWriter(Writer):
 
     def expect(self, readers: Sequence[Reader], carried: pa.Schema, all_rows: bool) -> None:
         own = [reader for reader in readers if isinstance(reader, ParquetReader)]
-        if all_rows and len(own) == len(readers) and _can_copy(own, carried):
+        many = len(self.schema) - len(carried) >= _MANY_ADDED
+        longest = _LONGEST_BESIDE_MANY if many else _LONGEST_COPIED_GROUP
+        if all_rows and len(own) == len(readers) and _can_copy(own, carried, longest):
             self.copied = own[0].stored_columns
         self.annotations = _shared_annotations(own)
         typed = {path[0].decode() for path in self.annotations}
@@ -103,13 +106,13 @@ class ParquetWriter(Writer):
         self.splicer.finish(template, self.joined)
 
 
-def _can_copy(readers: Sequence[ParquetReader], carried: pa.Schema) -> bool:
+def _can_copy(readers: Sequence[ParquetReader], carried: pa.Schema, longest: int) -> bool:
     first, groups = readers[0], [rows for reader in readers for rows in reader.group_rows]
     alike = all(each.storage == first.storage and each.schema == first.schema for each in readers)
     safe = all(splice.is_safe_to_copy(reader.created_by) for reader in readers)
     few = len(groups) <= _FEW_GROUPS + sum(groups) / _FEWEST_ROWS_A_GROUP
     few &= all(len(each.group_rows) * len(each.schema) <= _MOST_CHUNKS_A_FILE for each in readers)
-    short = max(groups, default=0) <= _LONGEST_COPIED_GROUP
+    short = max(groups, default=0) <= longest
     leading = carried.names[: len(first.schema)] == first.schema.names
     return alike and safe and few and short and leading
 
