@@ -65,6 +65,16 @@ def test_the_stages_and_the_estimator_make_the_same_model(town, tmp_path, summar
     assert MLPMDS.load(model).transform(rows) == pytest.approx(expected)
 
 
+def test_the_estimator_takes_matrices_and_an_index():
+    rows = pd.read_csv(ADDRESSES, index_col="id")[250:350]
+    routes = pd.read_parquet(OTHERS)
+    square = routes.pivot(index="from_id", columns="to_id", values="minutes")
+    expected = MLPMDS("latlon").fit_transform(rows.to_numpy(), distances=square.to_numpy())
+    for distances in routes, square:
+        found = MLPMDS().fit(rows[::-1], distances=distances).transform(rows)
+        assert found == pytest.approx(expected, abs=1e-3)
+
+
 def test_new_rows_are_placed_and_far_ones_marked(town, tmp_path):
     (new := tmp_path / "new.csv").write_text("lat,lon\n45,5\n45.01,5\n46,5\n,\n")
     call("project", new, "--model", town[0] / "model.npz", "-o", out := tmp_path / "o.parquet")
