@@ -12,6 +12,15 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
+from mlpmds_cli.api.geometry import as_table, plain_geometry, read_geometry, with_geometry
+from mlpmds_cli.io.points.coordinates import Located
+from mlpmds_cli.shapes.mapping import from_map, to_map
+from mlpmds_cli.shapes.spreading import spread
+from mlpmds_cli.shapes.edges import Shapes
+from mlpmds_cli.stages.export import export_model
+from mlpmds_cli.stages.project.additions import own_crs
+from pyproj import CRS
+from pathlib import Path
 from mlpmds_cli.api.inputs import (
     ORDERS,
     check_degrees,
@@ -29,10 +38,10 @@ from mlpmds_cli.io.artifacts.models import load_model, save_model
 from mlpmds_cli.io.artifacts.samples import map_columns
 from mlpmds_cli.io.files.streams import PathLike
 from mlpmds_cli.model.model import Model
-from mlpmds_cli.model.projection import tissot
+from mlpmds_cli.model.projection import ExactCrs, tissot
 from mlpmds_cli.model.spaces import Space, space_of
 from mlpmds_cli.pipeline import Pipeline, Reduce, Scan
-from mlpmds_cli.settings import DEFAULT_SEED
+from mlpmds_cli.settings import DEFAULT_SEED, EDGE_TOLERANCE
 from mlpmds_cli.threads import keep_freed_memory, ordered_map
 
 _TASK_ROWS = 1 << 17
@@ -55,6 +64,7 @@ class MapEstimator(TransformerMixin, BaseEstimator):
     random_state: RandomState
     n_jobs: int | None
     _pair: tuple[str, ...] = ()  # the names of latitude and longitude in the table given to `fit`
+    _had_geometry = False
 
     def _learn(self, pipeline: Pipeline, scan: Scan) -> Model:
         """A model of the rows that `scan` passes over."""
@@ -62,7 +72,7 @@ class MapEstimator(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the map of the rows of `X`. `sample_weight` says whose distances matter."""
-        coordinates = self._coordinates(X, fitting=True)
+        coordinates, shapes = self._read(X := as_table(X), fitting=True)
         usable = ~np.isnan(coordinates).any(axis=0)
         features: tuple[str, ...] = ()
         if self.order == "features":
@@ -70,7 +80,7 @@ class MapEstimator(TransformerMixin, BaseEstimator):
             features = tuple(getattr(self, "feature_names_in_", numbered))
         else:
             check_degrees(coordinates)
-            usable &= self.include_zero | coordinates.any(axis=0)
+            usable &= self.include_zero | (shapes is not None) | coordinates.any(axis=0)
         if not usable.any():
             raise MlpmdsError("X has no point to learn from")
         count = coordinates.shape[1]
@@ -78,7 +88,10 @@ class MapEstimator(TransformerMixin, BaseEstimator):
 
         def scan(reduce: Reduce) -> Iterator[Any]:
             def task(rows: Ints) -> Any:
-                return reduce(coordinates[:, rows], None if weights is None else weights[rows])
+                own = None if weights is None else weights[rows]
+                if shapes is not None:
+                    return reduce(*spread(shapes.take(rows), own)[:2])
+                return reduce(coordinates[:, rows], own)
 
             batches = np.array_split(np.flatnonzero(usable), 1 + usable.sum() // _TASK_ROWS)
             return ordered_map(task, batches, self._jobs)
@@ -97,11 +110,42 @@ class MapEstimator(TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> Floats:
         """Positions, (n, dim), in metres for places. A row with a NaN gets NaN."""
-        return self._project(X)[0].T
+        return self._project(self._coordinates(X, fitting=False))[0].T
 
     def in_domain(self, X: Any) -> Bools:
-        """Whether each row is where the model was trained."""
-        return self._project(X)[1]
+        """Whether each row, or all the vertices of its shape, is where the model was trained."""
+        coordinates, shapes = self._read(X, fitting=False)
+        if shapes is None:
+            return self._project(coordinates)[1]
+        return to_map(shapes, self.model_.earth_map("A shape"))[1]
+
+    def transform_geometry(self, X: Any, tolerance: float = EDGE_TOLERANCE) -> Any:
+        """A GeoDataFrame, GeoSeries or Arrow table like `X`, with its geometry on the map.
+
+        Edges get vertices until they are within `tolerance` metres of their course on the map.
+        """
+        check_is_fitted(self)
+        projection, X = self.model_.earth_map("transform_geometry"), as_table(X)
+        if (found := read_geometry(X, as_shapes=True)) is None or found.shapes is None:
+            raise MlpmdsError("X must be a GeoDataFrame, GeoSeries or Arrow table, with a CRS")
+        return with_geometry(X, to_map(found.shapes, projection, tolerance)[0], own_crs(self.model_))
+
+    def inverse_transform_geometry(self, X: Any, tolerance: float = EDGE_TOLERANCE) -> Any:
+        """The opposite of `transform_geometry`, in longitude and latitude on WGS84."""
+        check_is_fitted(self)
+        projection, X = self.model_.earth_map("The inverse"), as_table(X)
+        found = from_map(plain_geometry(X), projection, tolerance)[0]
+        return with_geometry(X, found, CRS("EPSG:4326").to_json_dict())
+
+    def crs(self, folder: PathLike | None = None) -> CRS:
+        """The map as a CRS for PROJ. That of a learned map reads a mesh, written into `folder`."""
+        check_is_fitted(self)
+        if folder is not None:
+            export_model(self.model_, folder)
+            return CRS(Path(folder, "crs.wkt").read_text(encoding="utf-8"))
+        if isinstance(projection := self.model_.earth_map("crs"), ExactCrs):
+            return projection.named_crs(self.model_.crs_name)
+        raise MlpmdsError("the CRS of a learned map reads a mesh file; give a `folder` for that")
 
     def inverse_transform(self, X: Any) -> Floats:
         """Degrees, (n, 2), in `order`, or else as `fit` had them; NaN off the map."""
@@ -156,6 +200,16 @@ class MapEstimator(TransformerMixin, BaseEstimator):
         return estimator
 
     def _coordinates(self, X: Any, fitting: bool) -> Floats:
+        coordinates, shapes = self._read(X, fitting)
+        if shapes is not None:
+            raise MlpmdsError(
+                "X has lines or polygons, and here each row must be a point; "
+                "`transform_geometry` maps any geometry"
+            )
+        return coordinates
+
+    def _read(self, X: Any, fitting: bool) -> tuple[Floats, Shapes | None]:
+        """The rows' coordinates, and their shapes if they are not all points."""
         if not fitting:
             check_is_fitted(self)
         if self.order is not None and self.order not in ORDERS:
@@ -164,35 +218,39 @@ class MapEstimator(TransformerMixin, BaseEstimator):
             X = pa.table(X) if isinstance(X, pa.RecordBatch) else X  # or its names go unseen
             features = validate_data(self, unmasked(X), reset=fitting, dtype=np.float64).T
             check_features(features)
-            return features
-        names = column_names(X)
-        pair = place_columns(names, self.order, () if fitting else self._pair)
+            return features, None
+        names, altitude = column_names(X := as_table(X)), None if fitting else self.model_.space.altitude
+        found = read_geometry(X, altitude)
+        pair = () if found else place_columns(names, self.order, () if fitting else self._pair)
         if fitting:
-            self._pair, self.n_features_in_ = pair, len(names) or 2
+            self._pair, self._had_geometry = pair, bool(found)
+            self.n_features_in_ = len(names) or 2
             if names:
                 self.feature_names_in_ = np.array(names, dtype=object)
             elif hasattr(self, "feature_names_in_"):
                 del self.feature_names_in_
-        altitude = None if fitting else self.model_.space.altitude
+        if found:
+            found.coordinates[:, found.outlier & fitting] = np.nan
+            return found.coordinates, found.shapes
         if pair:
             coordinates, outliers = read_places(X, pair, altitude)
             coordinates[:, outliers & fitting] = np.nan
-            return coordinates
+            return coordinates, None
         if altitude:
             raise MlpmdsError(f"the model needs a table with the column {altitude}")
-        return read_in_order(X, self.order)
+        return read_in_order(X, self.order), None
 
     def _lon_first(self) -> bool:
         if self.order is not None:
             return self.order == "lonlat"
+        if self._had_geometry:
+            return True
         if not self._pair:
             raise MlpmdsError('say which column comes first: load with order="latlon" or "lonlat"')
         north, east = map(list(self.feature_names_in_).index, self._pair)
         return east < north
 
-    def _project(self, X: Any) -> tuple[Floats, Bools]:
-        coordinates = self._coordinates(X, fitting=False)
-
+    def _project(self, coordinates: Floats) -> tuple[Floats, Bools]:
         def project(block: Floats, first_row: int) -> tuple[Floats, Bools]:
             if not self.model_.space.features:
                 check_degrees(block, first_row)

@@ -117,6 +117,7 @@ class Evaluation:
     not_scored: dict[str, int]
     seed: int
     reference: MapComparison | None = optional()
+    of_shapes: bool | None = optional()
     by: str | None = optional()
     groups: list[GroupErrors] | None = optional()
 

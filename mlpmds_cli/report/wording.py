@@ -111,7 +111,10 @@ def _overview(
     source = f"{truth.name} from {list_names(summary.coordinate_columns)}"
     weights = f", weighted by {summary.weight_column}" if summary.weight_column else ", unweighted"
     domain = " in the domain" if score.outside else ""
-    sentences = [f"On {pairs} of {score.scored_rows:,} rows{domain}, against {source}{weights}."]
+    rows = "points spread over the shapes" if summary.of_shapes else "rows"
+    if summary.of_shapes and not summary.weight_column:
+        weights = ", weighted by area and length"
+    sentences = [f"On {pairs} of {score.scored_rows:,} {rows}{domain}, against {source}{weights}."]
     if truth.metres_per_unit and not truth.unit:
         sentences.append(
             "The map was not made from these places. Lengths are in its own unit, which fits them "

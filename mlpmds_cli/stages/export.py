@@ -9,6 +9,7 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.models import load_model
 from mlpmds_cli.io.files.paths import PathLike, local_path
 from mlpmds_cli.io.files.streams import all_or_none, atomic_output, check_outputs, scratch_folder
+from mlpmds_cli.model.model import Model
 from mlpmds_cli.model.projection import CrsRequest
 
 _NAMES = ("crs.wkt", "crs.json", "pipeline.txt")
@@ -31,7 +32,13 @@ def export(
     model_path: PathLike, output: PathLike, tolerance: float | None, mesh_folder: str | None
 ) -> ExportSummary:
     """Write the CRS and any mesh into a folder. `mesh_folder` is where PROJ will find the mesh."""
-    model = load_model(model_path)
+    return export_model(load_model(model_path), output, tolerance, mesh_folder, model_path)
+
+
+def export_model(
+    model: Model, output: PathLike, tolerance: float | None = None, mesh_folder: str | None = None, model_path: PathLike | None = None,
+) -> ExportSummary:
+    """`export` of a loaded model, which will not overwrite the file at `model_path`."""
     projection, width = model.earth_map("export"), model.facts["width"]
     if (folder := local_path(output)) is None:
         raise MlpmdsError(f"PROJ reads its mesh from a local folder, and {output} is not one")

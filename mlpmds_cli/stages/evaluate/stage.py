@@ -7,7 +7,7 @@ from mlpmds_cli.arrays import middle
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.maps import MapFile, open_map
 from mlpmds_cli.io.artifacts.reports import write_report
-from mlpmds_cli.io.artifacts.shape_maps import with_shapes
+from mlpmds_cli.io.artifacts.shape_maps import ShapeMapFile, with_shapes
 from mlpmds_cli.io.files.paths import extension
 from mlpmds_cli.io.files.streams import atomic_output, check_outputs
 from mlpmds_cli.io.formats.writers import format_of
@@ -154,6 +154,7 @@ def _read(
         not_scored=not_scored(table, read),
         seed=settings.seed,
         reference=compared,
+        of_shapes=isinstance(file, ShapeMapFile) or None,
         by=by,
         groups=score_groups(rows, groups_of(table, by), settings.seed) if rows and by else None,
     )

@@ -1,6 +1,5 @@
 """The columns that `project` adds to rows of lines and polygons."""
 
-import logging
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,7 +33,6 @@ from mlpmds_cli.stages.project.additions import (
     own_crs,
 )
 
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -68,8 +66,7 @@ class _OfShapes:
         return with_geometry_column(schema, prefix + name, {"geometry_types": [], **about})
 
     def _added(self, given: Bools, inside: Bools, columns: list[Any], found: Geometries) -> Added:
-        if lost := np.count_nonzero(given & shapely.is_missing(found)):
-            logger.warning("The map ends before %s of the shapes do; they get none.", f"{lost:,}")
+        lost = np.count_nonzero(given & shapely.is_missing(found))
         columns = [*columns, encode_geometry(found, self.as_text)]
         return Added(columns, int(given.sum()), int(np.count_nonzero(given & ~inside)), int(lost))
 

@@ -30,6 +30,8 @@ from mlpmds_cli.units import format_count
 
 logger = logging.getLogger(__name__)
 
+# Features in a piece. A line or polygon is tens of times the size of a point.
+_POINTS, _SHAPES = 1 << 16, 1 << 13
 _OFFSET = r":[\d.]+[+-][0:]*[1-9]"
 _TIMES = [pa.null(), *(pa.timestamp(unit, zone) for unit in ("ms", "us") for zone in ("UTC", None))]
 
@@ -45,7 +47,10 @@ class LayerReader(Reader):
 
     def pieces(self, names: Sequence[str], span: range) -> Iterator[Piece]:
         row, with_ids = 0, 0 in self.stored.values()
-        with Layer(self.source, self.place, self.number).stream(with_ids) as stream:
+        columns = geo_metadata(self.schema).get("columns", {}).values()
+        points = all(about.get("geometry_types") == ["Point"] for about in columns)
+        layer, size = Layer(self.source, self.place, self.number), _POINTS if points else _SHAPES
+        with layer.stream(with_ids, batch_size=size) as stream:
             for batch in stream.batches:
                 load = functools.partial(self._table, batch, names)
                 yield Piece(load, functools.partial(_feature, row))
