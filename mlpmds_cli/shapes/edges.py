@@ -188,6 +188,9 @@ def follow(shapes: Shapes, target: Target) -> tuple[Paths, Floats, Floats]:
                 np.hstack([middle, second[:, bent]]),
             )
             edge, along = np.tile(edge, 2), np.append(along, added[-1][1])
+        else:  # what is still long jumps over a cut in the plane, and has no image there
+            jumps = _lengths(target.offsets(first[size + 2 :], second[size + 2 :])) > _LONGEST
+            added[-1][2][size + 2 : size + 4, jumps.reshape(2, -1).any(axis=0)] = np.nan
     paths = replace(paths, vertices=known)
     if added:
         paths = paths.inserted(*map(np.hstack, zip(*added, strict=True)))

@@ -150,6 +150,13 @@ def test_shapes_at_the_tear_are_cut_and_come_back(projection):
     assert not back[0].interiors
 
 
+def test_a_shape_across_a_cut_is_not_drawn_across_the_map():
+    conic = Lambert(0, 0)
+    conic.proj = Transformer.from_crs(4326, "+proj=aea +lat_1=30 +lat_2=50 +lon_0=10")
+    across, beside = to_map(shapes(box(-175, 0, -160, 9), box(-165, 0, -160, 9)), conic)[0]
+    assert across is None and beside.is_valid
+
+
 def test_the_antimeridian_is_crossed_and_cut_again(projection):
     track = LineString([(178, 50), (179.5, 51), (-179, 52)])
     halves = shapely.MultiPolygon([box(175, 60, 180, 65), box(-180, 60, -175, 65)])
