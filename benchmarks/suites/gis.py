@@ -1,4 +1,4 @@
-"""`project` on generated points and polygons in a GeoPackage, beside GeoPandas on its faster, Arrow, path."""
+"""`project` on generated GeoPackages, beside GeoPandas on its faster, Arrow, path."""
 
 from collections.abc import Iterator
 from pathlib import Path

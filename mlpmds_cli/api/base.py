@@ -4,23 +4,17 @@ import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from pyproj import CRS
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
 from mlpmds_cli.api.geometry import as_table, plain_geometry, read_geometry, with_geometry
-from mlpmds_cli.io.points.coordinates import Located
-from mlpmds_cli.shapes.mapping import from_map, to_map
-from mlpmds_cli.shapes.spreading import spread
-from mlpmds_cli.shapes.edges import Shapes
-from mlpmds_cli.stages.export import export_model
-from mlpmds_cli.stages.project.additions import own_crs
-from pyproj import CRS
-from pathlib import Path
 from mlpmds_cli.api.inputs import (
     ORDERS,
     check_degrees,
@@ -42,6 +36,11 @@ from mlpmds_cli.model.projection import ExactCrs, tissot
 from mlpmds_cli.model.spaces import Space, space_of
 from mlpmds_cli.pipeline import Pipeline, Reduce, Scan
 from mlpmds_cli.settings import DEFAULT_SEED, EDGE_TOLERANCE
+from mlpmds_cli.shapes.edges import Shapes
+from mlpmds_cli.shapes.mapping import from_map, to_map
+from mlpmds_cli.shapes.spreading import spread
+from mlpmds_cli.stages.export import export_model
+from mlpmds_cli.stages.project.additions import own_crs
 from mlpmds_cli.threads import keep_freed_memory, ordered_map
 
 _TASK_ROWS = 1 << 17
@@ -128,7 +127,9 @@ class MapEstimator(TransformerMixin, BaseEstimator):
         projection, X = self.model_.earth_map("transform_geometry"), as_table(X)
         if (found := read_geometry(X, as_shapes=True)) is None or found.shapes is None:
             raise MlpmdsError("X must be a GeoDataFrame, GeoSeries or Arrow table, with a CRS")
-        return with_geometry(X, to_map(found.shapes, projection, tolerance)[0], own_crs(self.model_))
+        return with_geometry(
+            X, to_map(found.shapes, projection, tolerance)[0], own_crs(self.model_)
+        )
 
     def inverse_transform_geometry(self, X: Any, tolerance: float = EDGE_TOLERANCE) -> Any:
         """The opposite of `transform_geometry`, in longitude and latitude on WGS84."""
@@ -219,7 +220,10 @@ class MapEstimator(TransformerMixin, BaseEstimator):
             features = validate_data(self, unmasked(X), reset=fitting, dtype=np.float64).T
             check_features(features)
             return features, None
-        names, altitude = column_names(X := as_table(X)), None if fitting else self.model_.space.altitude
+        names, altitude = (
+            column_names(X := as_table(X)),
+            None if fitting else self.model_.space.altitude,
+        )
         found = read_geometry(X, altitude)
         pair = () if found else place_columns(names, self.order, () if fitting else self._pair)
         if fitting:

@@ -8,10 +8,14 @@ import pyarrow as pa
 
 from mlpmds_cli.api.inputs import column_names
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.formats.parquet.geoparquet import decode_points, geo_metadata, with_geometry_column
+from mlpmds_cli.io.formats.parquet.geoparquet import (
+    decode_points,
+    geo_metadata,
+    with_geometry_column,
+)
 from mlpmds_cli.io.points.axes import find_axes
 from mlpmds_cli.io.points.cells import TableCells
-from mlpmds_cli.io.points.coordinates import GeometryAxes, Located
+from mlpmds_cli.io.points.coordinates import Located
 from mlpmds_cli.io.points.names import geographic_pairs
 from mlpmds_cli.io.points.shape_axes import decode_geometry, encode_geometry
 from mlpmds_cli.settings import ReadOptions
@@ -67,9 +71,13 @@ def read_geometry(X: Any, altitude: str | None = None, as_shapes: bool = False) 
     # With its types declared, geometry goes before columns of latitude and longitude.
     encoding = about.get("encoding", "WKB")
     points = (decode_points(column)[1] <= 1).all() if encoding == "WKB" else encoding == "point"
-    about = about | {"geometry_types": ["Point" if points and not as_shapes else "GeometryCollection"]}
+    about = about | {
+        "geometry_types": ["Point" if points and not as_shapes else "GeometryCollection"]
+    }
     schema = pa.schema(dict.fromkeys(names, pa.float64()) | {_NAME: column.type})
-    axes = find_axes(with_geometry_column(schema, _NAME, about), ReadOptions(alt_column=altitude), "X")
+    axes = find_axes(
+        with_geometry_column(schema, _NAME, about), ReadOptions(alt_column=altitude), "X"
+    )
     used = pa.table({name: column if name == _NAME else X[name] for name in axes.names})
     return axes.read(TableCells(used, "row {}".format, False, True, np.zeros(len(used), bool)))
 

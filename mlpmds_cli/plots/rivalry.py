@@ -1,5 +1,6 @@
 """The figure of a designed map: its scale error beside its best rival's, on one colour scale."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,16 @@ from matplotlib.figure import Figure
 from mlpmds_cli.earth.crs import forward_of, projected_crs
 from mlpmds_cli.earth.tissot import scales_of
 from mlpmds_cli.model.model import Model
+from mlpmds_cli.plots.backdrop import Overlay, draw_backdrop
 from mlpmds_cli.plots.style import INK, RULE, label, new_figure
 from mlpmds_cli.plots.tissot import error_levels, key_errors, mesh, scale_errors, shade_errors
+from mlpmds_cli.plots.viewport import Viewport
 from mlpmds_cli.report.wording import format_share
 
 _PANEL_INCHES, _NARROWEST_INCHES = np.array([5.4, 6.5]), 3.2
 
 
-def draw_rivalry(model: Model, title: str) -> Figure:
+def draw_rivalry(model: Model, title: str, overlays: Sequence[Overlay] = ()) -> Figure:
     """Both panels are laid out on the model's map, so that a place is at one spot in each."""
     coordinates, positions, inside = mesh(model)
     places, rival = coordinates[:, inside], model.facts["rival"]
@@ -36,6 +39,7 @@ def draw_rivalry(model: Model, title: str) -> Figure:
     for axes, (name, (errors, worst)) in zip(pair, panels.items(), strict=True):
         shading = shade_errors(axes, positions, errors, levels)
         axes.plot(*outline, color=INK, linewidth=0.5)
+        draw_backdrop(axes, model.project, places, Viewport.around(positions[:, inside]), overlays)
         _frame(axes, low, high, f"{name}\nworst {format_share(worst)}")
     key_errors(figure.colorbar(shading, ax=pair, shrink=0.7, aspect=18))
     return figure

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import shapely
@@ -27,6 +27,8 @@ class Edges:
 
     # An edge of this length in x and y is bent by some centimetres.
     long = 0.02
+    # One that spans more x than this may not be the straight line between its ends.
+    widest: ClassVar[float] = _JUMP
 
     def places(self, plane: Floats) -> Floats:
         """Latitude and longitude of (2, n) x and y. A pole or the antimeridian has one spelling."""
@@ -90,7 +92,7 @@ class PlaneEdges(Edges):
     """Straight on a plane, from whose (2, n) x and y `locate` gives latitude and longitude."""
 
     locate: Callable[[Floats], Floats]
-    long = 2000.0
+    long, widest = 2000.0, np.inf
 
     def places(self, plane: Floats) -> Floats:
         return self.locate(plane[:2])

@@ -21,7 +21,8 @@ def with_junctions(shapes: Shapes) -> Shapes:
     large = (np.hypot(*(high - low)) > long) & (shapely.get_dimensions(shapes.geometries) == 2)
     paths = Paths.of(shapes.geometries[large])
     points = paths.vertices[0] + 1j * paths.vertices[1]
-    edge = np.flatnonzero(abs(paths.steps(points)) > long)
+    steps = paths.steps(points)
+    edge = np.flatnonzero((abs(steps) > long) & (abs(steps.real) <= shapes.edges.widest))
     which, found = _ends_within(points[edge], points[edge + 1], long)
     edge = edge[which]
     shares = (found - points[edge]) / (points[edge + 1] - points[edge])

@@ -36,7 +36,11 @@ def export(
 
 
 def export_model(
-    model: Model, output: PathLike, tolerance: float | None = None, mesh_folder: str | None = None, model_path: PathLike | None = None,
+    model: Model,
+    output: PathLike,
+    tolerance: float | None = None,
+    mesh_folder: str | None = None,
+    model_path: PathLike | None = None,
 ) -> ExportSummary:
     """`export` of a loaded model, which will not overwrite the file at `model_path`."""
     projection, width = model.earth_map("export"), model.facts["width"]

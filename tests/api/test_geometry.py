@@ -35,7 +35,9 @@ def forms(frame, folder):
 @pytest.mark.parametrize("crs", [4326, 2100])
 def test_points_in_any_form_and_crs(greece, tmp_path, crs):
     towns = places("GR", most=50)
-    frame = gpd.GeoDataFrame({"lat": towns[0] * 0, "lon": 0}, geometry=shapely.points(towns[::-1].T))
+    frame = gpd.GeoDataFrame(
+        {"lat": towns[0] * 0, "lon": 0}, geometry=shapely.points(towns[::-1].T)
+    )
     for form in forms(frame.set_crs(4326).to_crs(crs), tmp_path):
         np.testing.assert_allclose(greece.transform(form), greece.transform(towns.T), atol=0.01)
 
@@ -55,7 +57,11 @@ def test_shapes_give_the_model_and_the_map_of_the_command(countries, tmp_path):
         assert mapped.crs == wanted.crs and back.crs == "EPSG:4326"
         assert shapely.equals(mapped.geometry.values, wanted).all()
         assert shapely.hausdorff_distance(back.geometry.values, both.geometry.values).max() < 1e-5
-    assert fitted.transform_geometry(both).drop(columns="geometry").equals(both.drop(columns="geometry"))
+    assert (
+        fitted.transform_geometry(both)
+        .drop(columns="geometry")
+        .equals(both.drop(columns="geometry"))
+    )
 
 
 def test_the_crs_of_a_learned_map(greece, tmp_path):

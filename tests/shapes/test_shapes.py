@@ -179,6 +179,8 @@ def test_neighbours_with_different_vertices_do_not_overlap(projection):
     bricks = shapes(box(20, 38, 26, 39), box(21.3, 39, 27, 40), box(21.7, 37, 23, 38))
     first, *others = to_map(bricks, projection)[0]
     assert shapely.touches(first, others).all()
+    across = Polygon([(179, 39), (-179, 39), (-179, 40)])  # in line only the long way round
+    assert to_map(shapes(across, *bricks.geometries), projection)[0][0].length < 1e6
 
 
 def test_polygons_count_by_area_and_lines_by_length():

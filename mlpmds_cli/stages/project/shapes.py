@@ -34,7 +34,6 @@ from mlpmds_cli.stages.project.additions import (
 )
 
 
-
 @dataclass(frozen=True)
 class _OfShapes:
     """Takes the place of an addition for `points`. A format without geometry gets it `as_text`."""

@@ -141,6 +141,11 @@ def decode_points(column: Column) -> tuple[Floats, Ints]:
     if pa.types.is_struct(array.type):
         fields = dict(zip(array.type.names, array.flatten(), strict=True))
         return np.stack([to_floats(fields[axis]) for axis in "xy"]), np.ones(len(array), int)
+    if pa.types.is_fixed_size_list(array.type):  # GeoArrow's interleaved form
+        values = to_floats(array.values).reshape(-1, array.type.list_size)[array.offset :]
+        return np.where(is_valid(array), values[: len(array), :2].T, np.nan), np.ones(
+            len(array), int
+        )
     if array.type != pa.binary():
         array = array.cast(pa.binary())
     _, offset_buffer, data_buffer = array.buffers()
