@@ -182,7 +182,11 @@ def _comparison(score: Score, length: LengthFormat) -> Section:
     notes = [
         f"Alternatives{', but for your CRS,' if own and own.scale == 1 else ''} have their best "
         "scale. The last three columns are relative errors.",
-        *(f"The {each.name} is {each.score.proj}" for each in score.rivals if each.score.proj),
+        *(
+            f"The {each.name} is {each.score.proj}, times {each.score.scale:.6g}."
+            for each in score.rivals
+            if each.score.proj
+        ),
     ]
     return Section("Beside the alternatives, on the same pairs", notes, [header, *rows])
 
@@ -204,10 +208,7 @@ def _advice(score: Score) -> str:
             f"Keep this map for its worst error, {format_share(ours.worst_relative_error)} against "
             f"{format_share(least_worst)} or more, though the RMS error of {other.name} {times}."
         )
-    how = "; `mlpmds design` with `keep=distances` and `standard` writes one" * bool(
-        other.score.proj
-    )
-    return f"Use {other.name} instead: its RMS error {times}{how}."
+    return f"Use {other.name} instead: its RMS error {times}."
 
 
 def _groups(groups: list[GroupErrors], by: str, length: LengthFormat) -> Section:
