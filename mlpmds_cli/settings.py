@@ -176,7 +176,7 @@ class Destination:
 
 @dataclass(frozen=True)
 class Workers:
-    """Where work runs: on `jobs` local threads (none means every core), or on a Dask cluster."""
+    """Where work runs: on `jobs` local threads (see `thread_count`), or on a Dask cluster."""
 
     jobs: int | None = None
     scheduler: str | None = None

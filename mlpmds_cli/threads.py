@@ -8,6 +8,8 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+# Each thread holds a batch of rows, so memory would otherwise grow with the machine's cores.
+MOST_DEFAULT_THREADS = 8
 
 
 def keep_freed_memory() -> None:
@@ -20,12 +22,11 @@ def keep_freed_memory() -> None:
 
 
 def thread_count(jobs: int | None) -> int:
-    """`jobs`, or the number of cores that this process may use."""
+    """`jobs`, or the number of cores that this process may use, up to `MOST_DEFAULT_THREADS`."""
     if jobs:
         return jobs
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MOST_DEFAULT_THREADS)
 
 
 def ordered_map(

@@ -1,6 +1,7 @@
 """`project` on generated tables, beside scripts that do the same work or only the copying."""
 
 import itertools
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,9 +25,11 @@ from benchmarks.harness import (
     within,
 )
 from benchmarks.inputs import GAZETTEER_ROWS, PLACES, cached, gazetteer
+from mlpmds_cli.threads import MOST_DEFAULT_THREADS
 
 TITLE = "Projecting"
 WIDE_ROWS = 1_000_000
+SMALL_FILES = 3000
 MODEL, OURS, THEIRS = (
     WORK / f"projecting-{name}" for name in ("model.npz", "a.parquet", "b.parquet")
 )
@@ -93,6 +96,19 @@ def as_geonames_zip() -> Path:
     return cached("gazetteer-geonames.zip", write)
 
 
+def small_files(kind: str) -> Path:
+    """A folder of Parquet or CSV files, each with 100 rows of the gazetteer."""
+
+    def write(folder: Path) -> None:
+        folder.mkdir()
+        table = first_rows(100 * SMALL_FILES).combine_chunks()
+        save = pq.write_table if kind == "parquet" else pyarrow.csv.write_csv
+        for number in range(SMALL_FILES):
+            save(table.slice(100 * number, 100), folder / f"{number:04}.{kind}")
+
+    return cached(f"gazetteer-small-{kind}", write)
+
+
 def project(points: Path, *flags: str) -> list[str]:
     return mlpmds("project", points, "--model", MODEL, "-o", OURS, "-q", *flags)
 
@@ -130,9 +146,36 @@ def text_rows() -> Iterator[Row]:
         yield memory(job, ours, under_mb=600)
 
 
+def many_file_rows() -> Iterator[Row]:
+    plain = "pyarrow, reading and writing them"
+    for kind, label in ("parquet", "Parquet"), ("csv", "CSV"):
+        points, files = small_files(kind), f"{SMALL_FILES:,} small {label} files"
+        run = mlpmds("run", points, "-o", OURS, "-q")
+        *ours, copy = measure(project(points), run, peer("small_files", points, THEIRS), repeats=3)
+        for command, timing in zip(("project", "run"), ours, strict=True):
+            yield within(f"`{command}`, {files} into one", plain, timing, copy, at_most=2)
+        with tempfile.TemporaryDirectory(dir=WORK) as folder:
+            into = mlpmds("project", points, "--model", MODEL, "-o", f"{folder}/maps/", "-q")
+            copying = peer("small_files", points, f"{folder}/copies")
+            first, copy, again = measure(into, copying, into, repeats=1)
+        yield within(f"`project`, {files} into a folder", plain, first, copy, at_most=2)
+        yield within(f"`project`, {files}, all unchanged", plain, again, copy)
+
+
+def thread_rows() -> Iterator[Row]:
+    """Text in and out takes the most memory a thread."""
+    output, threads = OURS.with_suffix(".csv"), MOST_DEFAULT_THREADS
+    ours = once(mlpmds("run", as_csv(), "-o", output, "-q", "--jobs", threads))
+    yield memory(
+        f"`run`, 4.7M rows of CSV to CSV, {threads} threads (the default's most)", ours, 600
+    )
+
+
 def rows() -> Iterator[Row]:
     WORK.mkdir(parents=True, exist_ok=True)
     once(mlpmds("run", PLACES, "-o", OURS, "--save-model", MODEL))
     yield from parquet_rows()
     yield from small_rows()
     yield from text_rows()
+    yield from many_file_rows()
+    yield from thread_rows()

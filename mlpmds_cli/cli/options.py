@@ -11,6 +11,7 @@ import click
 
 from mlpmds_cli.io.formats.registry import output_names
 from mlpmds_cli.settings import DEFAULT_SEED, Destination, DistanceOptions, ReadOptions, Workers
+from mlpmds_cli.threads import MOST_DEFAULT_THREADS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -121,7 +122,11 @@ inherited_seed = click.option(
     type=click.IntRange(0, 2**32 - 1),
     help=f"Seed of every random choice.  [default: the input's, or {DEFAULT_SEED}]",
 )
-jobs = click.option("--jobs", type=click.IntRange(1), help="Threads.  [default: every core]")
+jobs = click.option(
+    "--jobs",
+    type=click.IntRange(1),
+    help=f"Threads.  [default: one a core, at most {MOST_DEFAULT_THREADS}]",
+)
 workers = bundle(
     "workers",
     Workers,

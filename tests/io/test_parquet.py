@@ -88,9 +88,15 @@ READERS = {
 }
 
 
-@pytest.fixture
-def mapped(model, tmp_path):
+def copy_small_files(monkeypatch):
+    monkeypatch.setattr("mlpmds_cli.io.formats.parquet.writer._FEWEST_BYTES_COPIED", 0)
+
+
+@pytest.fixture(params=["as small files", "as large files"])
+def mapped(model, tmp_path, monkeypatch, request):
     """Project the Parquet files in the test's folder, and give the path of the map."""
+    if request.param == "as large files":
+        copy_small_files(monkeypatch)
 
     def run(output="map.pq", *where, **options):
         inputs = sorted(tmp_path.glob("*.parquet"))
@@ -163,7 +169,10 @@ def edit_footer(path, change):
         ("", False),
     ],
 )
-def test_only_known_writers_are_copied_and_none_lends_its_name(mapped, tmp_path, name, copied):
+def test_only_known_writers_are_copied_and_none_lends_its_name(
+    mapped, tmp_path, monkeypatch, name, copied
+):
+    copy_small_files(monkeypatch)
     source = tmp_path / "in.parquet"
     pq.write_table(pa.table(CELLS), source, compression="gzip", data_page_version="1.0")
     ours = pq.read_metadata(source).created_by

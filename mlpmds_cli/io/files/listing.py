@@ -3,6 +3,7 @@
 import fnmatch
 import logging
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
@@ -135,18 +136,19 @@ def walk(folder: str, depth: float = math.inf) -> list[InputFile]:
         names = [PurePosixPath(info.path).relative_to(inner) for info in found if info.is_file]
     return [
         InputFile(join(folder, str(name)), str(name))
-        for name in sorted(names)
-        if not any(map(_is_hidden, name.parent.parts))
+        for name in sorted(names, key=lambda name: name.parts)
+        if not any(map(_is_hidden, name.parts[:-1]))
     ]
 
 
 def _walk_local(folder: Path, depth: float, above: tuple[Path, ...]) -> Iterator[PurePosixPath]:
     """pyarrow's own walk goes round a loop of links, and stops at a name that is not UTF-8."""
-    for name in (entry.name for entry in folder.iterdir()):
-        if not (folder / name).is_dir():
+    for entry in folder.iterdir():
+        name = entry.name
+        if not entry.is_dir():
             yield PurePosixPath(name)
         elif depth > 1 and not _is_hidden(name):
-            real = (folder / name).resolve()
+            real = entry.resolve()
             if not any(passed.is_relative_to(real) for passed in above):
                 yield from (name / below for below in _walk_local(real, depth - 1, (*above, real)))
 
@@ -156,7 +158,7 @@ def _is_hidden(name: str) -> bool:
 
 
 def _real(path: str) -> str:
-    return str(local_path(path) or without_query(path))
+    return str(local_path(path) or without_query(path)) if is_uri(path) else os.path.realpath(path)
 
 
 def _unseen(files: list[InputFile], seen: set[str]) -> list[InputFile]:

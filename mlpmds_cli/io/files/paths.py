@@ -1,5 +1,6 @@
 """Names of files: local paths, URIs of pyarrow's file systems, and `-`."""
 
+import functools
 import os
 import re
 from pathlib import Path
@@ -11,6 +12,9 @@ import pyarrow.fs
 from mlpmds_cli.errors import MlpmdsError
 
 PathLike = str | os.PathLike[str]
+_LOCAL = pyarrow.fs.LocalFileSystem()
+# A file's name is taken apart dozens of times, which for a small file is more work than its rows.
+_parsed = functools.lru_cache(maxsize=256)(Path)
 
 
 def is_uri(path: PathLike) -> bool:
@@ -21,7 +25,8 @@ def is_pipe(path: PathLike) -> bool:
     """Whether the path is `-`, a named pipe or a device: something that cannot be read twice."""
     if is_uri(path):
         return False
-    return str(path) == "-" or Path(path).is_fifo() or Path(path).is_char_device()
+    local = _parsed(str(path))
+    return str(path) == "-" or local.is_fifo() or local.is_char_device()
 
 
 def input_name(path: PathLike) -> str:
@@ -42,7 +47,7 @@ def without_query(path: PathLike) -> str:
 
 def extension(path: PathLike) -> str:
     """The last suffix of a file's name, in lower case and with its dot."""
-    return Path(without_query(path)).suffix.lower()
+    return _parsed(without_query(path)).suffix.lower()
 
 
 def join(folder: PathLike, relative: str) -> str:
@@ -55,10 +60,10 @@ def join(folder: PathLike, relative: str) -> str:
 
 def locate(path: PathLike) -> tuple[pyarrow.fs.FileSystem, str]:
     """The file system that holds a path or URI, and the absolute path within it."""
-    if any("\ud800" <= letter <= "\udfff" for letter in absolute(path)):
-        raise MlpmdsError(f"the name {absolute(path)} is not in UTF-8; rename the file")
+    if not (name := absolute(path)).isascii() and re.search("[\ud800-\udfff]", name):
+        raise MlpmdsError(f"the name {name} is not in UTF-8; rename the file")
     if not is_uri(path):
-        return pyarrow.fs.LocalFileSystem(), absolute(path)
+        return _LOCAL, name
     base, query = split_query(path)
     try:
         return pyarrow.fs.FileSystem.from_uri(base.replace("?", "%3F") + query)
@@ -79,7 +84,7 @@ def make_parent(path: PathLike) -> None:
 
 def absolute(path: PathLike) -> str:
     """The path as a process in any other folder must name it."""
-    return str(path if is_uri(path) else Path(path).absolute())
+    return str(path if is_uri(path) else _parsed(str(path)).absolute())
 
 
 def local_path(path: PathLike) -> Path | None:

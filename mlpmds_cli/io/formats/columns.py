@@ -145,6 +145,8 @@ def conform(table: pa.Table, schema: pa.Schema, exactly: bool = False) -> pa.Tab
 
     Unless `exactly`, texts may stay in a dictionary.
     """
+    if table.schema.equals(schema, check_metadata=True):
+        return table
     columns, fields = [], []
     for field in schema:
         known = table.schema.get_field_index(field.name)

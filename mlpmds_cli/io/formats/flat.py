@@ -2,7 +2,7 @@
 
 import json
 import struct
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -32,7 +32,7 @@ class ChangedCells:
     cells_changed: int = 0
 
     def __add__(self, other: "ChangedCells") -> "ChangedCells":
-        return ChangedCells(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        return ChangedCells(*map(sum, zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def describe(self) -> str:
         """A sentence, or nothing if no cell changed."""

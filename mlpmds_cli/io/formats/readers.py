@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import math
 import re
 import zipfile
 import zlib
@@ -31,6 +32,8 @@ from mlpmds_cli.io.formats.registry import (
 
 PIECE_ROWS = 1 << 17
 PART_ROWS = 1 << 20
+# To handle a piece of fewer bytes costs more than its rows do.
+SMALL_PIECE_BYTES = 1 << 18
 _ROWS_JUDGED = 1000
 _HEAD_BYTES = 1024
 
@@ -65,14 +68,21 @@ class Input(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """Some rows. Any thread may `load` them; `place` says where the file has one of them."""
+    """Some rows. Any thread may `load` them; `place` says where the file has one of them.
+
+    `size` is about the bytes that they take, where that is known beforehand.
+    """
 
     load: Callable[[], pa.Table]
     place: Callable[[int], str]
+    size: float = math.inf
 
     @classmethod
     def of(cls, table: pa.Table, first_row: int) -> Self:
-        return cls(lambda: table, lambda index: f"row {first_row + index + 1:,}")
+        # A dictionary hides the size of its column.
+        coded = any("dictionary" in str(kind) for kind in table.schema.types)
+        size = math.inf if coded else table.get_total_buffer_size()
+        return cls(lambda: table, lambda index: f"row {first_row + index + 1:,}", size)
 
 
 @dataclass(frozen=True)

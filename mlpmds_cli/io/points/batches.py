@@ -1,7 +1,7 @@
 """Rows of a table as points: filtered, checked and counted."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,7 +32,7 @@ class RowCounts:
     lines_skipped: int = 0
 
     def __add__(self, other: "RowCounts") -> "RowCounts":
-        return RowCounts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        return RowCounts(*map(sum, zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def describe(self) -> str:
         """`1,986 rows (3 without coordinates, 1 at 0/0)`."""
@@ -118,3 +118,10 @@ def join_batches(batches: Sequence[PointBatch], carry: pa.Schema | None) -> Poin
         np.concatenate([batch.usable for batch in batches]),
         sum((batch.counts for batch in batches), RowCounts()),
     )
+
+
+def join_rows(batches: Sequence[PointBatch], carry: pa.Schema | None) -> PointBatch:
+    """`join_batches` for rows that may have several places."""
+    first, *others = zip(*(batch.ends for batch in batches), strict=True)
+    other_ends = tuple(join_batches(end, None) for end in others)
+    return replace(join_batches(first, carry), other_ends=other_ends)

@@ -8,7 +8,7 @@ import numpy as np
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.io.formats.numbers import FALSE, TRUE
 from mlpmds_cli.io.points.cells import TableCells
-from mlpmds_cli.io.points.names import all_words
+from mlpmds_cli.io.points.names import all_words, once_a_header
 
 # netCDF fills with 9.97e36, and rasters with the largest float.
 HUGE = 1e30
@@ -64,6 +64,7 @@ class OutlierMarks(NamedTuple):
 NO_MARKS = OutlierMarks()
 
 
+@once_a_header
 def find_marks(names: Sequence[str]) -> OutlierMarks:
     """`visible` is too common a word to count outside a table of Movebank's."""
     plain = {name: " ".join(all_words(name)) for name in names}

@@ -1,10 +1,11 @@
 """Find columns by name: the one that a user asks for, and coordinates by their usual names."""
 
+import functools
 import re
 import unicodedata
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from mlpmds_cli.errors import MlpmdsError
 
@@ -27,6 +28,18 @@ _NEUTRAL = {
 }
 _COMPASS = frozenset(("n", "s", "e", "w", "north", "south", "east", "west"))
 _MOST_CANDIDATES = 500
+Analysis = TypeVar("Analysis", bound=Callable[..., Any])
+
+
+def once_a_header(analyse: Analysis) -> Analysis:
+    """Cache a function of lists of names, which a folder's files share. Do not alter its result."""
+    cached = functools.lru_cache(maxsize=32)(analyse)
+
+    @functools.wraps(analyse)
+    def call(*arguments: Any) -> Any:
+        return cached(*(tuple(each) if isinstance(each, list) else each for each in arguments))
+
+    return cast(Analysis, call)
 
 
 class ColumnPair(NamedTuple):
@@ -69,6 +82,7 @@ def list_names(names: Sequence[str]) -> str:
     return shown + (f" and {len(names) - 30} more" if len(names) > 30 else "")
 
 
+@once_a_header
 def geographic_pairs(names: Sequence[str]) -> list[ColumnPair]:
     """The likeliest pairs of latitude and longitude."""
     return (
@@ -90,6 +104,7 @@ def _pairs_by_ending(names: Sequence[str]) -> list[ColumnPair]:
     ]
 
 
+@once_a_header
 def projected_pairs(names: Sequence[str]) -> list[ColumnPair]:
     """The likeliest pairs of y and x."""
     return _pairs(names, _NORTHING, _EASTING)

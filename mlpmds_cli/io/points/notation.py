@@ -14,7 +14,7 @@ import numpy as np
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.io.formats.numbers import NO_VALUE
 from mlpmds_cli.io.points.cells import TableCells
-from mlpmds_cli.io.points.names import all_words, geographic_pairs
+from mlpmds_cli.io.points.names import all_words, geographic_pairs, once_a_header
 
 _FOOT = 0.3048
 _METRES = {"m|met(er|re)s?": 1.0, "km|kilomet(er|re)s?": 1000.0, "ft|feet|foot": _FOOT}
@@ -187,6 +187,7 @@ def length(column: str, metres: float = 1.0) -> Scaled:
     return Scaled(column, 1.0 if abs(scale - 1) < 1e-4 else scale)
 
 
+@once_a_header
 def angles(pair: Sequence[str], names: Sequence[str], degrees: float = 1.0) -> list[Angle]:
     """Latitude and longitude among these names, to be read in a unit of so many `degrees`."""
     keys = {name: _key(name) for name in names if name not in pair}

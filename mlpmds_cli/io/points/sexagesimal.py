@@ -48,7 +48,8 @@ def parse_angles(
 def has_written_angles(column: Column) -> bool:
     """Whether some cell is an angle and no plain number."""
     faulty = parse_numbers(column, degrees=True)[1]
-    return any((faulty & ~parse_angles(column, each)[1]).any() for each in ("NS", "EW"))
+    angles = (faulty & ~parse_angles(column, each)[1] for each in ("NS", "EW"))
+    return bool(faulty.any()) and any(map(np.any, angles))
 
 
 def _written_out(cells: pa.Array, letters: str) -> Floats:

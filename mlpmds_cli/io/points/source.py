@@ -16,13 +16,14 @@ from mlpmds_cli.io.files.listing import InputFile, list_inputs
 from mlpmds_cli.io.files.streams import PathLike, absolute, input_name, is_pipe
 from mlpmds_cli.io.formats.columns import concatenate, conform, is_text, text_column, to_arrow
 from mlpmds_cli.io.formats.numbers import holds_numbers
-from mlpmds_cli.io.formats.readers import Piece, Reader, open_reader
+from mlpmds_cli.io.formats.readers import SMALL_PIECE_BYTES, Piece, Reader, open_reader
 from mlpmds_cli.io.formats.schemas import unify
 from mlpmds_cli.io.points.axes import is_header, text_layout
 from mlpmds_cli.io.points.batches import (
     PointBatch,
     RowCounts,
     join_batches,
+    join_rows,
     read_extra,
     read_weights,
 )
@@ -39,6 +40,7 @@ from mlpmds_cli.threads import ordered_map
 logger = logging.getLogger(__name__)
 
 Loader = Callable[[], PointBatch]
+_GATHERED_BYTES = 4 << 20
 
 
 class _EndRead(NamedTuple):
@@ -190,14 +192,33 @@ class Part(NamedTuple):
     span: range
 
 
-def loaders_of(parts: Iterable[Part], carry: pa.Schema | None = None) -> Iterator[Loader]:
-    """A function for each batch, which any thread may call.
+def loaders_of(parts: Sequence[Part], carry: pa.Schema | None = None) -> Iterator[Loader]:
+    """A function for each batch, which any thread may call. Small files share a batch.
 
     Batches hold the columns of `carry`, though texts may be left in a dictionary.
     """
+    gather = len(parts) > 1 and not any(part.file.axes.has_shapes for part in parts)
+    held: list[Loader] = []
+    size = 0.0
     for file, span in parts:
         for piece in file.reader.pieces(file.columns_to_read(carry), span):
-            yield functools.partial(file.batch, piece, carry)
+            small = gather and piece.size < SMALL_PIECE_BYTES
+            if held and (size > _GATHERED_BYTES or not small):
+                yield functools.partial(_load_all, held, carry)
+                held, size = [], 0.0
+            loader = functools.partial(file.batch, piece, carry)
+            if small:
+                held.append(loader)
+                # The columns that other files have and this one lacks take room too.
+                size += piece.size * max(1, len(carry or ()) / len(file.reader.schema))
+            else:
+                yield loader
+    if held:
+        yield functools.partial(_load_all, held, carry)
+
+
+def _load_all(loaders: Sequence[Loader], carry: pa.Schema | None) -> PointBatch:
+    return join_rows([load() for load in loaders], carry)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ from mlpmds_cli.stages.project.stamps import (
     STATE,
     Stamp,
     address,
+    addresses,
     covers,
     input_version,
     is_gone,
@@ -53,12 +54,16 @@ _PRUNE_ADVICE = "`prune` deletes those of the folders and patterns that it is gi
 
 
 class _Task(NamedTuple):
-    """To map a file to `name` in `folder`. `stamp` is that of its own earlier map there."""
+    """To map a file to `name` in `folder`. `stamp` is that of its own earlier map there.
+
+    `state` is the address of the folder's stamps.
+    """
 
     file: InputFile
     folder: str
     name: str
     stamp: Stamp | None
+    state: str
 
 
 def project_folder(
@@ -77,10 +82,11 @@ def project_folder(
         files, skipped = find_inputs(points, allow_empty=True)
         stamps = read_stamps(folder)
         names = {file: f"{file.stem}.{job.table_format}" for file in files}
-        orphans = _orphans(folder, stamps, names, points)
+        sources = dict(zip(files, addresses(file.path for file in files), strict=True))
+        orphans = _orphans(folder, stamps, names, sources, points)
         doomed = _prunable([stamps[name] for name in orphans], points, files) if prune else {}
         pruned = {name for name, stamp in doomed.items() if _prune(folder, stamp)}
-        tasks, failures = _plan(folder, stamps, names, orphans)
+        tasks, failures = _plan(folder, stamps, names, sources, orphans)
         current = {task.name: task.stamp for task in tasks if task.stamp and _is_current(job, task)}
         stale = [task for task in tasks if task.name not in current]
         with progress("Projecting", len(stale), "files") as advance:
@@ -114,10 +120,14 @@ def _check_apart(path: PathLike, folder: PathLike) -> None:
 
 
 def _orphans(
-    folder: str, stamps: dict[str, Stamp], names: dict[InputFile, str], points: Sequence[PathLike]
+    folder: str,
+    stamps: dict[str, Stamp],
+    names: dict[InputFile, str],
+    sources: dict[InputFile, str],
+    points: Sequence[PathLike],
 ) -> set[str]:
     """The maps whose input is gone or unknown, or now has a map of that format by another name."""
-    wanted, name_of = set(names.values()), {address(f.path): name for f, name in names.items()}
+    wanted, name_of = set(names.values()), {sources[f]: name for f, name in names.items()}
 
     def is_orphan(name: str, stamp: Stamp) -> bool:
         if new := name_of.get(stamp.input):
@@ -154,7 +164,11 @@ def _prune(folder: str, stamp: Stamp) -> bool:
 
 
 def _plan(
-    folder: str, stamps: dict[str, Stamp], names: dict[InputFile, str], orphans: set[str]
+    folder: str,
+    stamps: dict[str, Stamp],
+    names: dict[InputFile, str],
+    sources: dict[InputFile, str],
+    orphans: set[str],
 ) -> tuple[list[_Task], list[str]]:
     """A task for each file, or else the message that its map's name belongs to another."""
     here = address(join(folder, STATE))
@@ -162,7 +176,7 @@ def _plan(
     owners = {n: s.input for n, s in stamps.items() if s.folder == here and n not in orphans}
     tasks, refused = {}, []
     for file, name in names.items():
-        source, stamp, output = address(file.path), stamps.get(name), join(folder, name)
+        source, stamp, output = sources[file], stamps.get(name), join(folder, name)
         if owners.get(name, source) != source and (name in tasks or file_info(output).is_file):
             refused.append(
                 f"{file.path} would become {output}, which is the map of {owners[name]}; "
@@ -170,7 +184,7 @@ def _plan(
             )
         elif name not in tasks:
             own = stamp if stamp and stamp.input == source else None
-            tasks[name], owners[name] = _Task(file, folder, name, own), source
+            tasks[name], owners[name] = _Task(file, folder, name, own, here), source
     return list(tasks.values()), refused
 
 
@@ -194,7 +208,7 @@ def _one_run_at_a_time(folder: str) -> Iterator[None]:
 
 
 def _is_current(job: Job, task: _Task) -> bool:
-    file, folder, name, stamp = task
+    file, folder, name, stamp, _ = task
     with suppress(MlpmdsError, OSError):
         if stamp and (stamp.job, stamp.input_version) == (
             job.fingerprint,
@@ -215,8 +229,8 @@ def _run_all(
     from mlpmds_cli.stages.runtime.cluster import cluster_map
 
     shared = [
-        _Task(file._replace(path=absolute(file.path)), absolute(folder), name, stamp)
-        for file, folder, name, stamp in tasks
+        _Task(file._replace(path=absolute(file.path)), absolute(folder), name, stamp, state)
+        for file, folder, name, stamp, state in tasks
     ]
     return cluster_map(alone, shared, workers.scheduler)
 
@@ -227,11 +241,14 @@ def _run(job: Job, workers: Workers, task: _Task) -> tuple[Stamp, Totals] | str:
     try:
         # Taken first, so that a file which grows while it is read counts as changed.
         before = input_version(path)
-        make_parent(output)
-        check_outputs([output], [path])
-        check_replaceable(job, task.file, output, task.stamp)
+        if file_info(output).is_file:
+            check_outputs([output], [path])
+            check_replaceable(job, task.file, output, task.stamp)
+        else:
+            make_parent(output)
+            check_outputs([output], [])
         totals = job.run([task.file], output, workers, partitions=False)
-        whose = task.name, address(join(task.folder, STATE)), linked_address(path), job.fingerprint
+        whose = task.name, task.state, linked_address(path), job.fingerprint
         stamp = Stamp(*whose, before, [*file_version(output)], totals.placed, totals.outside)
         stamp.write(task.folder)
     except (MlpmdsError, OSError) as error:

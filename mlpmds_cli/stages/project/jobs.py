@@ -3,6 +3,7 @@
 import hashlib
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import with_record
@@ -40,7 +41,7 @@ class Job:
     table_format: str | None
     max_outside: float | None = None
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """Equal for jobs that give the same output."""
         facts = repr((self.addition.model.digest, self.addition, self.read, self.table_format))

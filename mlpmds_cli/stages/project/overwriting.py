@@ -9,7 +9,7 @@ import pyarrow as pa
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import read_record
 from mlpmds_cli.io.files.listing import InputFile
-from mlpmds_cli.io.files.paths import file_info, join
+from mlpmds_cli.io.files.paths import join
 from mlpmds_cli.io.files.streams import file_version, scratch_folder
 from mlpmds_cli.io.formats.columns import conform, to_floats
 from mlpmds_cli.io.formats.readers import sniff_format
@@ -21,9 +21,7 @@ from mlpmds_cli.stages.project.stamps import Stamp
 
 
 def check_replaceable(job: Job, file: InputFile, path: str, stamp: Stamp | None) -> None:
-    """Refuse to write over what is not this input's map. Where no stamp tells, the rows do."""
-    if not file_info(path).is_file:
-        return
+    """Refuse to replace a file that is not this input's map. Where no stamp tells, the rows do."""
     known = stamp and (stamp.matches(path) or _is_damaged(path, job.table_format))
     if not known and not _is_map_of(job, file, path):
         raise MlpmdsError(

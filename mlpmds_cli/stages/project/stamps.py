@@ -1,10 +1,11 @@
 """What a folder of maps remembers: in `.mlpmds/`, a stamp for each map that says whose it is."""
 
+import functools
 import hashlib
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -75,17 +76,24 @@ def read_stamps(folder: PathLike) -> dict[str, Stamp]:
                     stamp = Stamp(file.relative.removesuffix(".stamp"))
             # Stamps lead to deletions, so none may name a file outside its folder.
             if not {"..", ""} & {*stamp.name.split("/")}:
-                stamps[stamp.name] = stamp._replace(input=stamp.input and address(stamp.input))
-    return stamps
+                stamps[stamp.name] = stamp
+    inputs = addresses(stamp.input for stamp in stamps.values())
+    return {name: stamp._replace(input=next(inputs)) for name, stamp in stamps.items()}
 
 
-def address(path: PathLike) -> str:
+def address(path: PathLike, resolve: Callable[[str], str] = os.path.realpath) -> str:
     """One name for an input from any working folder, without a URI's keys and options."""
     if is_uri(path) and local_path(path) is None:
         return re.sub(r"(?<=://)([^/:@]*:[^/@]*@)", "", without_query(path)).rstrip("/")
     # A link that is pointed at a newer file is the same input, changed.
     file = Path(file_info(path).path if is_uri(path) else path)
-    return str(file.parent.resolve() / file.name)
+    return str(Path(resolve(str(file.parent)), file.name))
+
+
+def addresses(paths: Iterable[str]) -> Iterator[str]:
+    """The `address` of each, with one look at each folder."""
+    resolve = functools.cache(os.path.realpath)
+    return (path and address(path, resolve) for path in paths)
 
 
 def linked_address(path: PathLike) -> str:
@@ -102,8 +110,8 @@ def covers(given: PathLike, source: str) -> bool:
 
 def input_version(path: PathLike) -> list[int]:
     """Size and times. A copy with another's size and time of change still has its own ctime."""
-    parts = filter(None, map(local_path, files_of(path)))
-    return [*file_version(path), *(part.stat().st_ctime_ns for part in parts)]
+    parts = (local_path(part) if is_uri(part) else Path(part) for part in files_of(path))
+    return [*file_version(path), *(part.stat().st_ctime_ns for part in parts if part)]
 
 
 def is_gone(stamp: Stamp, given: Sequence[PathLike]) -> bool:

@@ -1,6 +1,7 @@
 """Decode a Parquet file with pyarrow: every value as it was written, in tables of bounded size."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -18,6 +19,7 @@ _SMALL_DICTIONARY_BYTES = 1 << 15
 # A value that is stored as its difference from the last has no known length. This is assumed.
 _DELTA_VALUE_BYTES = 1 << 15
 _SIGNATURE_BYTES = 28
+_PLAIN_TYPES = ("NONE", "STRING", "INT", "DATE", "TIMESTAMP")
 
 # Buffering ahead would hold a whole row group, however large.
 decoder = functools.partial(
@@ -93,9 +95,13 @@ def read_groups(
 
     Short texts that the file holds in a small dictionary stay so: they cost far less to carry.
     """
-    parquet = decoder(file)
-    metadata, schema, wanted = parquet.metadata, parquet.schema_arrow, set(names)
+    parquet = decoder(file, coerce_int96_timestamp_unit=unit)
+    metadata = parquet.metadata
     groups = [index for index in span if metadata.row_group(index).num_rows]
+    if _is_surely_small(metadata, groups):
+        batches = parquet.iter_batches(PIECE_ROWS, groups, names, use_threads=False)
+        return map(_without_views, _gathered(batches, PIECE_ROWS, 0))
+    schema, wanted = parquet.schema_arrow, set(names)
     paths = [metadata.schema.column(leaf).path for leaf in range(metadata.num_columns)]
     leaves = [
         leaf
@@ -125,6 +131,28 @@ def read_groups(
     hidden = sum(width for leaf, width in widths.items() if is_within(paths[leaf], categories))
     batches = parquet.iter_batches(rows, groups, names, use_threads=False)
     return map(_without_views, _gathered(batches, rows, hidden))
+
+
+def _is_surely_small(metadata: pq.FileMetaData, groups: Sequence[int]) -> bool:
+    """Whether these row groups fit a piece even if each value is as long as its chunk."""
+    leaves = range(metadata.num_columns)
+    chunks = (group.column(leaf) for group in map(metadata.row_group, groups) for leaf in leaves)
+    sizes = (
+        chunk.num_values * max(chunk.total_uncompressed_size, _SHORT_VALUE_BYTES)
+        for chunk in chunks
+    )
+    return all(total <= _PIECE_BYTES for total in itertools.accumulate(sizes))
+
+
+def is_plain(parquet: pq.ParquetFile, schema: pa.Schema) -> bool:
+    """Whether all columns are of the everyday types that pyarrow writes just as it read them."""
+    leaves = map(parquet.schema.column, range(len(parquet.schema)))
+    return all(pa.types.is_primitive(kind) or is_text(kind) for kind in schema.types) and all(
+        leaf.physical_type != "INT96"
+        and leaf.logical_type.type in _PLAIN_TYPES
+        and '"is_from_converted_type": true' not in leaf.logical_type.to_json()
+        for leaf in leaves
+    )
 
 
 def _has_small_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:

@@ -22,6 +22,7 @@ class ParquetReader(Reader):
     """`storage` is equal for files whose column chunks can share one footer.
 
     INT96 times are read in `time_unit`, which is too coarse for the leaves in `inexact`.
+    In a `plain` file, no column loses anything if it is encoded anew.
     """
 
     group_rows: tuple[int, ...]
@@ -31,6 +32,7 @@ class ParquetReader(Reader):
     time_unit: str
     inexact: list[str]
     index: RangeIndex | None
+    plain: bool
 
     @property
     def stored_columns(self) -> int:
@@ -79,6 +81,7 @@ def open_parquet(source: Input) -> ParquetReader:
         unit, inexact = decoding.int96_unit(file, metadata)
         parquet = decoding.decoder(file, metadata=metadata, coerce_int96_timestamp_unit=unit)
         schema = with_declared_geometry(decoding.full_schema(parquet), metadata, path)
+        plain = decoding.is_plain(parquet, schema)
     if len(set(schema.names)) < len(schema.names):
         raise MlpmdsError(f"{input_name(path)} has two columns of one name; rename one")
     rows = tuple(metadata.row_group(index).num_rows for index in range(metadata.num_row_groups))
@@ -86,9 +89,8 @@ def open_parquet(source: Input) -> ParquetReader:
     columns, writer = str(parquet.schema).partition("\n")[2], metadata.created_by or ""
     storage = f"{writer}\n{columns}"
     schema, index = with_index_column(schema, sum(rows))
-    return ParquetReader(
-        source, schema, rows, storage, version, writer, unit, inexact, index, row_count=sum(rows)
-    )
+    facts = rows, storage, version, writer, unit, inexact, index, plain
+    return ParquetReader(source, schema, *facts, row_count=sum(rows))
 
 
 def read_record(path: PathLike) -> Record | None:

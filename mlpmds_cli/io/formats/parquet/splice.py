@@ -105,6 +105,10 @@ class Splicer:
         self._rows = 0
         self._row_groups: list[bytes] = []  # encoded, to keep memory small
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._row_groups
+
     def append(self, stored: OpenParquet) -> None:
         """Add every row group of a file."""
         for index in range(len(stored.row_groups)):
@@ -151,6 +155,10 @@ class Splicer:
         moved |= {page: (I64, offset - start + self._position) for page, offset in pages.items()}
         self._position += size
         return moved
+
+    def finish_as(self, whole: pa.Buffer) -> None:
+        """End by becoming this Parquet file. Nothing may have been added."""
+        self._file.write(whole[len(_MARK) :])
 
     def finish(self, template: Struct, columns: Sequence[Struct] = ()) -> None:
         """End with the template footer, given the columns of these footers if there are any."""

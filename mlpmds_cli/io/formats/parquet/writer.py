@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mlpmds_cli.io.files.streams import open_input
-from mlpmds_cli.io.formats.columns import concatenate, is_number, is_text, to_numpy
+from mlpmds_cli.io.formats.columns import concatenate, conform, is_number, is_text, to_numpy
 from mlpmds_cli.io.formats.parquet import splice
 from mlpmds_cli.io.formats.parquet.geoparquet import with_true_version
 from mlpmds_cli.io.formats.parquet.pandas_record import with_true_dtypes
 from mlpmds_cli.io.formats.parquet.reader import ParquetReader
 from mlpmds_cli.io.formats.parquet.splice import Annotations, OpenParquet, Splicer
 from mlpmds_cli.io.formats.parquet.thrift import Struct
-from mlpmds_cli.io.formats.readers import Reader
+from mlpmds_cli.io.formats.readers import SMALL_PIECE_BYTES, Reader
 from mlpmds_cli.io.formats.registry import Format
 from mlpmds_cli.io.formats.writers import Note, Spans, Writer
 
@@ -28,6 +28,8 @@ _LONGEST_COPIED_GROUP = 6_000_000
 _MANY_ADDED, _LONGEST_BESIDE_MANY = 8, 500_000
 _FEWEST_ROWS_A_GROUP = 16_384
 _FEW_GROUPS = 16
+# To edit the footer of a smaller file takes longer than to encode its rows.
+_FEWEST_BYTES_COPIED = 1 << 16
 _MOST_CHUNKS_A_FILE = 50_000
 
 
@@ -40,6 +42,8 @@ class ParquetWriter(Writer):
         # The footers of the files whose stored columns make up each row group, if any do.
         self.joined: list[Struct] = []
         self.annotations: Annotations = {}
+        # A small piece waits for the next: if it is the only one, there is nothing to splice.
+        self.waiting: pa.Table | None = None
 
     def expect(self, readers: Sequence[Reader], carried: pa.Schema, all_rows: bool) -> None:
         own = [reader for reader in readers if isinstance(reader, ParquetReader)]
@@ -54,10 +58,21 @@ class ParquetWriter(Writer):
             self.schema = with_true_dtypes(self.schema)
 
     def encode(self, table: pa.Table) -> Any:
-        return table if self.copied else encode_parquet(table.replace_schema_metadata())
+        if self.copied or table.get_total_buffer_size() < SMALL_PIECE_BYTES:
+            return table
+        return encode_parquet(table.replace_schema_metadata())
 
-    def append(self, piece: OpenParquet) -> None:
-        self.splicer.append(piece)
+    def append(self, piece: OpenParquet | pa.Table) -> None:
+        self._append_waiting()
+        if isinstance(piece, OpenParquet):
+            self.splicer.append(piece)
+        else:
+            self.waiting = piece
+
+    def _append_waiting(self) -> None:
+        if self.waiting is not None:
+            self.splicer.append(encode_parquet(self.waiting.replace_schema_metadata()))
+            self.waiting = None
 
     def extend(
         self, pieces: Iterator[tuple[Any, Note]], spans: Spans, jobs: int | None
@@ -100,6 +115,10 @@ class ParquetWriter(Writer):
             self.joined = [stored.footer] if stored.row_groups else self.joined
 
     def finish(self) -> None:
+        if self.waiting is not None and self.splicer.is_empty and not self.annotations:
+            self.splicer.finish_as(_encoded(conform(self.waiting, self.schema, exactly=True)))
+            return
+        self._append_waiting()
         template = encode_parquet(concatenate([], self.schema)).footer
         for footer in template, *self.joined:
             splice.annotate(footer, self.annotations)
@@ -114,12 +133,15 @@ def _can_copy(readers: Sequence[ParquetReader], carried: pa.Schema, longest: int
     few &= all(len(each.group_rows) * len(each.schema) <= _MOST_CHUNKS_A_FILE for each in readers)
     short = max(groups, default=0) <= longest
     leading = carried.names[: len(first.schema)] == first.schema.names
-    return alike and safe and few and short and leading
+    worth = not all(each.plain and each.version[0] < _FEWEST_BYTES_COPIED for each in readers)
+    return alike and safe and few and short and leading and worth
 
 
 def _shared_annotations(readers: Sequence[ParquetReader]) -> Annotations:
     """The annotations on which all the files that have a column agree."""
     shared: Annotations = {}
+    if all(reader.plain for reader in readers):
+        return shared
     for reader in {reader.storage: reader for reader in readers}.values():
         with reader.open() as file:
             for path, annotation in splice.read_annotations(file).items():
@@ -138,6 +160,10 @@ def _stored_groups(spans: Spans) -> Iterator[tuple[OpenParquet, int]]:
 
 
 def encode_parquet(table: pa.Table) -> OpenParquet:
+    return OpenParquet(_encoded(table))
+
+
+def _encoded(table: pa.Table) -> pa.Buffer:
     """The table as one row group in memory, each column stored in the way that suits it."""
     repeating, compressed, ranged = [], {}, []
     for name, column in zip(table.column_names, table.columns, strict=True):
@@ -160,7 +186,7 @@ def encode_parquet(table: pa.Table) -> OpenParquet:
     ) as writer:
         if len(table):
             writer.write_table(table, row_group_size=len(table))
-    return OpenParquet(sink.getvalue())
+    return sink.getvalue()
 
 
 def _is_bytes(kind: pa.DataType) -> bool:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import compress, islice, takewhile
+from itertools import chain, compress, islice, takewhile
 from typing import Literal, NamedTuple
 
 from mlpmds_cli.errors import MlpmdsError
@@ -66,6 +66,10 @@ class Row(NamedTuple):
     line: int
     last_line: int
     cells: list[str]
+
+
+# A separator and whether cells are quoted, with the first rows as they then read.
+Reading = tuple[tuple[str, bool], list[Row]]
 
 
 def split_rows(text: str, separator: str, quoted: bool, strict: bool = False) -> Iterator[Row]:
@@ -140,29 +144,44 @@ def detect_dialect(
 
     The header is the first row that passes `is_header`, or else the first that fills the table.
     """
-    separators = [_separator(layout.delimiter)] if layout.delimiter else list("\t;,|")
-    syntaxes = [(each, each != "\t" or _tabs_are_quoted(head)) for each in separators]
-    readings = {syntax: _filled_rows(head, *syntax) for syntax in syntaxes}
-    syntaxes.sort(key=lambda syntax: _regularity(readings[syntax]), reverse=True)
-    if is_header and not layout.delimiter:
-        spaced = _filled_rows(head, " ", True)
-        if _is_spaced(spaced, readings[syntaxes[0]], is_header):
-            readings[" ", True] = spaced
-            syntaxes.append((" ", True))
-    for syntax in syntaxes:
-        rows = readings[syntax]
+    readings = _readings(head, layout.delimiter)
+    spaced = _spaced(head, readings[0][1], is_header) if is_header and not layout.delimiter else ()
+    for syntax, rows in chain(readings, spaced):
         if first := _header_by_position(rows, layout.positions):
             return _dialect(head, syntax, rows, first)
         if header and (dialect := _geonames_dialect(head, rows, syntax[0])):
             return dialect
         if is_header and (named := _named_header(rows, is_header)):
             return _below_tags(_dialect(head, syntax, rows, named), rows, is_header)
-    if not (rows := readings[syntaxes[0]]):
+    syntax, rows = readings[0]
+    if not rows:
         return None
     first = _first_of_table(rows, header)
-    if header:
-        return _dialect(head, syntaxes[0], rows, first)
-    return _dialect(head, syntaxes[0], rows, _no_header(first))
+    return _dialect(head, syntax, rows, first if header else _no_header(first))
+
+
+def _readings(head: str, delimiter: str | None) -> list[Reading]:
+    """The rows by each separator that may be meant, the most regular first."""
+
+    def read(separator: str) -> Reading:
+        quoted = separator != "\t" or _tabs_are_quoted(head)
+        return (separator, quoted), _filled_rows(head, separator, quoted)
+
+    if delimiter:
+        return [read(_separator(delimiter))]
+    found = [read(each) for each in "\t;,|" if each in head]
+    if len(found) > 1:
+        found.sort(key=lambda reading: _regularity(reading[1]), reverse=True)
+    if found and any(len(row.cells) > 1 and row.cells[0][:1] != "#" for row in found[0][1]):
+        return found
+    return [read("\t"), *found]  # a table of one column
+
+
+def _spaced(head: str, parted: list[Row], is_header: HeaderTest) -> Iterator[Reading]:
+    """The rows by spaces, if those part cells. It is slow, and so is left until it is needed."""
+    rows = _filled_rows(head, " ", True)
+    if _is_spaced(rows, parted, is_header):
+        yield (" ", True), rows
 
 
 def _separator(delimiter: str) -> str:
@@ -187,8 +206,7 @@ def _is_spaced(spaced: list[Row], parted: list[Row], is_header: HeaderTest) -> b
 
 def _header_by_position(rows: list[Row], positions: tuple[int, ...]) -> Row | None:
     """The first row with words at these positions, or no header if a coordinate comes first."""
-    width = _common_width(rows)
-    if not positions or max(positions) >= width:
+    if not positions or max(positions) >= (width := _common_width(rows)):
         return None
     table = [row for row in rows if len(row.cells) >= width and not is_comment(row.cells)]
     for row in table:
@@ -230,7 +248,7 @@ def _fitted(header: list[str], rows: list[Row]) -> list[str]:
     """The header at the width of the rows, if only separators at the end make them differ."""
     width = _common_width(rows)
     if (
-        width > 1
+        1 < width != len(header)
         and all(is_blank(row.cells[len(header) :]) for row in rows)
         and is_blank(header[width:])
     ):
@@ -280,7 +298,7 @@ def _named_header(rows: list[Row], is_header: HeaderTest) -> Row | None:
 
 
 def _common_width(rows: list[Row]) -> int:
-    widths = Counter(len(row.cells) for row in rows if not row.cells[0].startswith("#"))
+    widths = Counter([len(cells) for _, _, cells in rows if cells[0][:1] != "#"])
     return max(widths, key=lambda width: (width > 1, widths[width], width), default=1)
 
 

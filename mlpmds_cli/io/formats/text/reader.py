@@ -54,7 +54,7 @@ class TextReader(Reader):
     dialect: Dialect
     arriving: Iterator[bytes] | None = None
     arrived: bytes = b""
-    block_bytes: int = 8 << 20
+    block_bytes: int = 4 << 20
 
     @property
     def name(self) -> str:
@@ -62,7 +62,8 @@ class TextReader(Reader):
 
     def pieces(self, names: Sequence[str], span: range) -> Iterator[Piece]:
         for block in self.blocks():
-            yield Piece(partial(self.parse, block, names), partial(self.place, block))
+            load = partial(self.parse, block, names)
+            yield Piece(load, partial(self.place, block), len(block.data))
 
     def first_rows(self, names: Sequence[str]) -> pa.Table:
         top = replace(self, block_bytes=1, arriving=self.arriving and iter([self.arrived]))
