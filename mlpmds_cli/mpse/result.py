@@ -79,7 +79,10 @@ class Reconstruction:
     def judged(self, misfit: Misfit) -> "Reconstruction":
         """The result, or `unexplained` if its residuals show that the cameras are wrong."""
         outliers = self.wrong.shape[1] / self.views.sum()
-        return self.unexplained() if misfit.is_unexplained(outliers) else self
+        # Without third views to confirm them, outliers look the same as cameras in a false minimum.
+        unconfirmed = len(self.scales) > 2 and np.mean(self.views[self.views > 1] > 2) < 0.1
+        poor = misfit.is_unexplained(outliers) or (unconfirmed and outliers > 0.02)
+        return self.unexplained() if poor else self
 
     def unexplained(self) -> "Reconstruction":
         """Where no cameras explain the keypoints, no point is sure and no match is to blame."""

@@ -100,6 +100,7 @@ def _scatter(
     area = size * np.clip(2500 / max(len(sure), 1), 0.4, 14)
     plain = sure | ~sure.any()
     look = {"cmap": style.SEQUENTIAL, "linewidths": 0, "rasterized": len(sure) > 2000}
+    look |= {"vmin": heights[plain].min(), "vmax": heights[plain].max()}
     axes.scatter(*points[:, plain], c=heights[plain], s=area, **look)
     if not plain.all():
         axes.scatter(*points[:, ~plain], c=style.PALETTE[3], s=area, marker="x", linewidths=0.7)

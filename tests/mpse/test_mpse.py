@@ -232,9 +232,10 @@ def test_perspective_is_suggested_where_it_may_not_be_fitted():
     assert (embed(near, fixed=True).doubts == Doubt.MISFIT).all()
 
 
-def test_a_missed_fit_is_not_called_determined():
-    cloud = np.random.default_rng(2).standard_normal((3, 600)) * [[1], [0.6], [0.1]]
-    result = embed(look(cloud, seed=2, views=16, seen_by=2))
+@pytest.mark.parametrize("seed", [0, 6])
+def test_a_missed_fit_is_not_called_determined(seed):
+    cloud = np.random.default_rng(seed).standard_normal((3, 200)) * [[1], [0.2], [0.1]]
+    result = embed(look(cloud, seed=seed, views=12, seen_by=2))
     assert error(result.cloud, cloud) < 1e-6 or not result.determined.any()
 
 

@@ -148,3 +148,10 @@ def test_groups_of_photographs_that_hardly_meet(shared):
 def test_a_scene_that_moves_is_marked_and_its_matches_are_not_blamed(distance):
     result = embed(photograph(CUBE, orbit(distance=distance), 300 * distance, sway=0.15))
     assert (result.doubts == Doubt.MISFIT).all() and not result.wrong.size
+
+
+def test_three_photographs_of_a_plane_need_the_focal_length():
+    plane = CUBE * [[1], [1], [0]]
+    keypoints = photograph(plane, orbit(views=3, arc=50))
+    assert not embed(keypoints).determined.any()
+    assert error(embed(keypoints, focal_length=900), plane) < 0.01

@@ -29,9 +29,9 @@ def find_doubts(
     if placed.any():
         placed &= errors < MAX_ERROR * _radius(fit.cloud[:, placed])
     doubts = np.where(placed, Doubt.NONE, Doubt.NO_DEPTH)
-    # Two views fit any two focal lengths, and cannot show that theirs are the same.
-    uncalibrated_pair = found.prior.shared[0] > 0 and np.count_nonzero(core.seen.view_sizes) < 3
-    if np.count_nonzero(placed) < 4 or core.redundancy < 1 or uncalibrated_pair:
+    if np.count_nonzero(placed) < 4 or _lens_is_open(
+        core, found.prior, fit.cloud[:, placed], errors[placed]
+    ):
         return np.where(placed, Doubt.FEW_DIRECTIONS, doubts)
     moves = fit.cloud_moves(_point_draws(fit, _camera_draws(core, found.prior, random)))
     cloud = fit.cloud[:, placed]
@@ -53,6 +53,16 @@ def find_doubts(
         ):
             doubts[sure] = Doubt.FEW_DIRECTIONS
     return doubts
+
+
+def _lens_is_open(core: PinholeFit, prior: Prior, cloud: Floats, errors: Floats) -> bool:
+    """Whether the views are too few to give the focal length: two, or three of a plane.
+
+    Two views fit any two focal lengths, and cannot show that theirs are the same.
+    """
+    flat = np.linalg.eigvalsh(np.cov(cloud))[0] < 4 * np.mean(errors**2)
+    too_few = np.count_nonzero(core.seen.view_sizes) < 3 + flat
+    return core.redundancy < 1 or bool(too_few and prior.shared[0] > 0)
 
 
 def _shapes_differ(fit: PinholeFit, rival: PinholeFit) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from mlpmds_cli.mpse.start import linking_part, search_part
 
 # Tangents of half the field of view to start from: an ordinary lens and a wide one.
 _FIELDS = (0.4, 1.0)
+_NO_FIELD = 0.01
 # Standard deviations of k, c and a, for an image that reaches from -1 to 1.
 _DEVIATIONS = np.array([1, 0.15, 0.15, 0.1])
 _OWN_FOCAL_SHARE = 0.3
@@ -55,7 +57,10 @@ def find_pinholes(
     if not (known or _clearly_better(best, plain, 4) or best.misfit.spatial > 1):
         return None
     rivals = [end for end in ends[1:] if not _clearly_better(best, end, 0)]
-    best, prior = _with_own_lenses(polished(best.refitted(core), prior), prior)
+    # One lens for views that have several can lead so far astray as to lose the perspective.
+    astray = abs(float(prior.mean[0])) * reach < _NO_FIELD and not known
+    starts = list(islice(_starts(few, _as_pinholes(zoomed), [_FIELDS[0] / reach]), 3 * astray))
+    best, prior = _with_own_lenses(polished(best.refitted(core), prior), prior, starts)
     return Found(best, prior, rivals, _has_parallax(ends[0], deviations))
 
 
@@ -94,18 +99,24 @@ def _ends(
     return ends
 
 
-def _with_own_lenses(fit: PinholeFit, prior: Prior) -> tuple[PinholeFit, Prior]:
+def _with_own_lenses(
+    fit: PinholeFit, prior: Prior, starts: list[Pinholes]
+) -> tuple[PinholeFit, Prior]:
     """The fit with intrinsics for each view, if a zoom lens or several cameras call for it."""
-    own = np.append(_OWN_FOCAL_SHARE * abs(prior.mean[0]) * (prior.shared[0] > 0), prior.shared[1:])
-    extra = int(np.count_nonzero(own)) * (fit.seen.view_count - 1)
-    if fit.redundancy > 3 * extra * fit.misfit.serial + _LEAST_REDUNDANCY:
-        varied = polished(fit, prior._replace(own=own))
-        sizes = varied.cameras.intrinsics[:, 0] * np.sign(prior.mean[0])
+    extra = int(np.count_nonzero(prior.shared)) * (fit.seen.view_count - 1)
+    if fit.redundancy <= 3 * extra * fit.misfit.serial + _LEAST_REDUNDANCY:
+        return fit, prior
+    best = fit, prior
+    for start in [fit, *(PinholeFit(fit.seen, cameras) for cameras in starts)]:
+        lens = start.cameras.shared * [1, 0, 0, 0]
+        own = np.append(_OWN_FOCAL_SHARE * abs(lens[0]) * (prior.shared[0] > 0), prior.shared[1:])
+        varied = polished(start, wider := Prior(lens, prior.shared, own))
+        sizes = varied.cameras.intrinsics[:, 0] * np.sign(varied.cameras.shared[0])
         if sizes.min() > sizes.max() / _MOST_ZOOM and _clearly_better(
-            varied, fit, extra, _LEAST_OWN_GAIN
+            varied, best[0], extra, _LEAST_OWN_GAIN
         ):
-            return varied, prior._replace(own=own)
-    return fit, prior
+            best = varied, wider
+    return best
 
 
 def _has_parallax(fit: PinholeFit, deviations: Floats) -> bool:
