@@ -16,7 +16,8 @@ from mlpmds_cli.quality.truth import euclidean
 _MAX_SHAPE_ERROR = 0.1
 _LEAST_NOISE = 1e-4
 _DAMPING = 1e-12
-_DRAWS = 48
+# Fewer draws for a large cloud, whose every point holds each of them.
+_DRAWS, _FEWEST_DRAWS, _MOST_DRAWN = 48, 12, 1_000_000
 _MOST_ALIGNED = 2000
 
 
@@ -33,7 +34,8 @@ def find_doubts(
         core, found.prior, fit.cloud[:, placed], errors[placed]
     ):
         return np.where(placed, Doubt.FEW_DIRECTIONS, doubts)
-    moves = fit.cloud_moves(_point_draws(fit, _camera_draws(core, found.prior, random)))
+    draws = int(np.clip(_MOST_DRAWN // len(placed), _FEWEST_DRAWS, _DRAWS))
+    moves = fit.cloud_moves(_point_draws(fit, _camera_draws(core, found.prior, draws, random)))
     cloud = fit.cloud[:, placed]
     variances = _shape_variances(cloud - median(cloud)[:, None], moves[:, :, placed])
     radius = _radius(cloud)
@@ -76,18 +78,20 @@ def _radius(cloud: Floats) -> float:
     return float(median(euclidean(cloud, median(cloud)[:, None])))
 
 
-def _camera_draws(core: PinholeFit, prior: Prior, random: np.random.Generator) -> Floats:
+def _camera_draws(
+    core: PinholeFit, prior: Prior, draws: int, random: np.random.Generator
+) -> Floats:
     """(K, 10, draws) steps of the poses and intrinsics, drawn from N(0, noise^2 Hessian^-1)."""
     inflation = core.misfit.inflation
     noise, prior = max(core.noise, _LEAST_NOISE), prior.tightened(inflation)
     system = PinholeSystem(core, prior, noise)
-    errors = random.standard_normal((2, _DRAWS, len(core.weights))) / np.sqrt(core.weights)
+    errors = random.standard_normal((2, draws, len(core.weights))) / np.sqrt(core.weights)
     by_camera, by_shared = system.gradients(errors)
     ridges = np.where(np.arange(system.shape[1]) < POSE, _DAMPING * system.mean_diagonal, noise**2)
     by_camera += np.sqrt(ridges)[:, None] * random.standard_normal(by_camera.shape)
     by_shared += noise * random.standard_normal(by_shared.shape)
     own, shared = system.steps(by_camera, by_shared, _DAMPING)
-    steps = np.zeros((len(own), POSE + 4, _DRAWS))
+    steps = np.zeros((len(own), POSE + 4, draws))
     steps[:, : own.shape[1]] = own * system.units[:, None]
     steps[:, POSE:] += shared * prior.shared[:, None]
     return steps * noise * np.sqrt(inflation)
@@ -121,7 +125,7 @@ def _shape_variances(cloud: Floats, moves: Floats) -> Floats:
     for _ in range(30):
         rows, wanted = (
             (basis[some] * roots).reshape(-1, 7),
-            (moves[some] * roots).reshape(-1, _DRAWS),
+            (moves[some] * roots).reshape(-1, moves.shape[2]),
         )
         motion = np.linalg.lstsq(rows, wanted)[0]
         squares = np.square(moves[some] - basis[some] @ motion).sum(axis=1).mean(axis=1)
