@@ -188,8 +188,10 @@ class Pipeline:
         if placed.shape[1] < 2:
             return None
         from mlpmds_cli.quality.reference import compare_maps
+        from mlpmds_cli.quality.rows import RowBatch
 
-        found = compare_maps(placed, embedded, None, self.seed)
+        rows = RowBatch.plain(placed, placed)._replace(reference=embedded)
+        found = compare_maps(lambda: [rows], None, self.seed)
         length = self.space.length
         return Holdout(found.rows, length(found.rmse_d_m), length(found.rmse_dm_m))
 

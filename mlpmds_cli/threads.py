@@ -1,9 +1,11 @@
 """Local threads. NumPy, Arrow and the compiled kernels all release the interpreter lock."""
 
+import importlib
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -45,3 +47,11 @@ def ordered_map(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+@contextmanager
+def importing(module: str) -> Iterator[None]:
+    """Load a module meanwhile. Some take as long to load as millions of rows take to read."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(importlib.import_module, module)
+        yield

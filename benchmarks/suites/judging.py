@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from benchmarks.harness import WORK, Row, faster, measure, memory, mlpmds, once, peer
 from benchmarks.inputs import gazetteer, region
+from benchmarks.suites.learning import tenfold
 
 TITLE = "Judging and drawing a map"
 
@@ -17,12 +18,13 @@ def rows() -> Iterator[Row]:
         once(mlpmds("run", points, "-o", path))
     yield from _scoring(large, small)
     yield from _drawing(large)
+    yield from _streaming()
 
 
 def _scoring(large, small) -> Iterator[Row]:
     ours, theirs = measure(mlpmds("eval", large, "--json"), peer("geod_score", large), repeats=3)
     yield faster("`eval`, 4.7M rows", _SCRIPT, ours, theirs)
-    yield memory("`eval`, 4.7M rows", ours, 1000)
+    yield memory("`eval`, 4.7M rows", ours, 600)
     summary = json.loads(ours.stdout)
     reach = summary["rmse_interval_m"][1] / summary["rmse_m"] - 1
     yield Row("`eval`, 4.7M rows", "95% interval of the RMS error", f"within {reach:.2%}")
@@ -42,4 +44,14 @@ def _drawing(large) -> Iterator[Row]:
     yield faster(job, "matplotlib's scatter, a colour for each row", ours, coloured, at_least=5)
     yield faster(job, "matplotlib's scatter in one colour", ours, plain, at_least=5)
     yield faster(job, "matplotlib's scatter, tuned: edgeless dots, a call a continent", ours, tuned)
-    yield memory(job, ours, 1000)
+    yield memory(job, ours, 600)
+
+
+def _streaming() -> Iterator[Row]:
+    path = WORK / "judged-tenfold.parquet"
+    once(mlpmds("run", tenfold(), "-o", path))
+    for name, *output in ("eval",), ("plot", "-o", WORK / "judged.png"):
+        for jobs in (), ("--jobs", "64"):
+            job = f"`{' '.join([name, *jobs])}`, 47M rows"
+            yield memory(job, once(mlpmds(name, path, *output, *jobs)), 600)
+    path.unlink()

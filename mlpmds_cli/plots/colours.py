@@ -1,9 +1,10 @@
 """Colouring rows by a column: categories with a legend, or numbers with a colour bar."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from matplotlib.ticker import NullLocator
 
 from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.io.formats.columns import (
-    as_categories,
+    CategoryCodes,
     is_number,
     is_text,
     to_floats,
@@ -32,28 +33,62 @@ _MEASURED_ROWS = 100_000
 # Numbers get a log scale when the largest are this many times the median.
 _SKEW = 20
 _FEW_VALUES = 10
+_MOST_CATEGORIES = 500_000
 _UNITS_A_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+
+
+Result = TypeVar("Result")
+
+
+class LastByPixel:
+    """For each pixel, the value of one of its rows: a blend would match no legend entry."""
+
+    def __init__(self, count: int) -> None:
+        self.values = np.zeros(count, np.uint32)
+
+    def add(self, pixels: Ints, values: Ints) -> None:
+        self.values[pixels] = values
+
+
+class MeanByPixel:
+    """For each pixel, the mean of its rows' known values."""
+
+    def __init__(self, count: int) -> None:
+        self._totals, self._counts = np.zeros((2, count))
+
+    def add(self, pixels: Ints, values: Floats) -> None:
+        known = np.isfinite(values)
+        np.add.at(self._totals, pixels[known], values[known])
+        np.add.at(self._counts, pixels[known], 1.0)
+
+    @property
+    def values(self) -> Floats:
+        return self._totals / np.where(self._counts > 0, self._counts, np.nan)
 
 
 @dataclass(frozen=True)
 class Categories:
-    """Each row's index into `names`. The commonest get a colour, and the rest share grey."""
+    """Some rows' indices into `names`, and the `counts` of all rows.
+
+    The commonest get a colour, and the rest share grey, as does the index past the last.
+    """
 
     title: str
     values: Ints
     names: list[str]
+    counts: Ints
     shows_density = True
+    by_pixel = LastByPixel
 
-    @cached_property
-    def _counts(self) -> Ints:
-        pieces = np.array_split(self.values, 32)  # bincount copies what it counts, at eight bytes
-        return np.sum([np.bincount(piece, minlength=len(self.names)) for piece in pieces], axis=0)
+    @property
+    def varies(self) -> bool:
+        return bool(np.count_nonzero(self.counts) > 1)
 
     @cached_property
     def _shown(self) -> dict[int, str]:
         """The colour of each index that has one, in order of name."""
-        commonest = np.argsort(-self._counts, kind="stable")[: len(_COLOURS)]
-        names = {code: self.names[code] for code in commonest.tolist() if self._counts[code]}
+        commonest = np.argsort(-self.counts[: len(self.names)], kind="stable")[: len(_COLOURS)]
+        names = {code: self.names[code] for code in commonest.tolist() if self.counts[code]}
         codes = sorted(names, key=lambda code: names[code].zfill(20 * names[code].isdigit()))
         if set(names.values()) <= set(_CONTINENTS):
             return {code: _COLOURS[_CONTINENTS.index(names[code])] for code in codes}
@@ -61,21 +96,16 @@ class Categories:
 
     def colours(self, values: Any) -> Floats:
         """RGBA, (n, 4), of some of the values."""
-        table = np.repeat(to_rgba_array(ABSENT), len(self.names), axis=0)
+        table = np.repeat(to_rgba_array(ABSENT), len(self.names) + 1, axis=0)
         table[list(self._shown)] = to_rgba_array(list(self._shown.values()))
         return table[values]
-
-    def by_pixel(self, pixels: Ints, counts: Ints) -> Any:
-        """A value for each pixel: one of its rows', since a blend would match no legend entry."""
-        values = np.zeros(len(counts), self.values.dtype)
-        values[pixels] = self.values
-        return values
 
     def draw_key(self, strip: Any) -> None:
         """A legend in the strip beside the map."""
         entries = [(label(self.names[code], 22), colour) for code, colour in self._shown.items()]
-        if rest := np.count_nonzero(self._counts) - len(entries):
-            entries.append((f"{rest:,} more", ABSENT))
+        if rest := np.count_nonzero(self.counts[: len(self.names)]) - len(entries):
+            unnamed = self.counts[len(self.names) :].any()
+            entries.append((f"{'over ' * bool(unnamed)}{rest:,} more", ABSENT))
         dots = [Line2D([], [], marker="o", linestyle="", color=colour) for _, colour in entries]
         strip.set_axis_off()
         legend = strip.legend(
@@ -90,12 +120,17 @@ class Categories:
 
 @dataclass(frozen=True)
 class Numbers:
-    """A number for each row, NaN where it has none; `dates` are days since 1970."""
+    """The numbers of some rows, NaN where one has none; `dates` are days since 1970."""
 
     title: str
     values: Floats
     dates: bool = False
     shows_density = False  # shading would be read as another number
+    by_pixel = MeanByPixel
+
+    @property
+    def varies(self) -> bool:
+        return bool(np.ptp(self.values))
 
     @cached_property
     def _scale(self) -> Normalize:
@@ -116,14 +151,6 @@ class Numbers:
         colours[known] = SEQUENTIAL(self._scale(values[known]))
         return colours
 
-    def by_pixel(self, pixels: Ints, counts: Ints) -> Any:
-        """The mean of each pixel's rows."""
-        known = np.isfinite(self.values)
-        if not known.all():
-            counts = np.bincount(pixels[known], minlength=len(counts))
-        totals = np.bincount(pixels, np.where(known, self.values, 0), len(counts))
-        return np.divide(totals, counts, out=np.full(len(counts), np.nan), where=counts > 0)
-
     def draw_key(self, strip: Any) -> None:
         """A colour bar in the strip beside the map."""
         colours = ScalarMappable(self._scale, SEQUENTIAL)
@@ -140,14 +167,55 @@ class Numbers:
 Colouring = Categories | Numbers
 
 
+# From a batch of a column, and which of its rows are shown, to their values.
+Convert = Callable[[pa.ChunkedArray, Bools], Any]
+
+
+class _OtherKindError(Exception):
+    """A column is not of the kind that it was taken for."""
+
+
+def colour_column(
+    name: str, gather: Callable[[Convert], tuple[Result, Any]]
+) -> tuple[Result, Colouring]:
+    """Take a column for numbers, or else dates, or else categories, and `gather` its values.
+
+    `gather` converts every batch once, and returns its own result and some of the values.
+    """
+    with suppress(_OtherKindError):
+        result, values = gather(_strictly(as_numbers))
+        if not _are_few_and_whole(values):
+            return result, Numbers(name, values)
+    with suppress(_OtherKindError):
+        result, values = gather(_strictly(as_dates))
+        return result, Numbers(name, values, dates=True)
+    codes, counts = CategoryCodes(name, _MOST_CATEGORIES), np.zeros(_MOST_CATEGORIES + 1, np.intp)
+
+    def counted(column: pa.ChunkedArray, shown: Bools) -> Ints:
+        np.add.at(counts, values := codes.of(column, shown), 1)
+        return values
+
+    result, values = gather(counted)
+    return result, Categories(name, values, codes.names, counts.copy())
+
+
 def colour_by(table: pa.Table, name: str, shown: Bools) -> Colouring:
     """The colouring of the shown rows by a column of any type."""
-    if (numbers := as_numbers(table[name])) is not None:
-        return Numbers(name, numbers[shown])
-    if (days := as_dates(table[name])) is not None:
-        return Numbers(name, days[shown], dates=True)
-    codes, names = as_categories(table[name], name)
-    return Categories(name, codes[shown], names)
+    return colour_column(name, lambda convert: (None, convert(table[name], shown)))[1]
+
+
+def _strictly(parse: Callable[[pa.ChunkedArray], Floats | None]) -> Convert:
+    def convert(column: pa.ChunkedArray, shown: Bools) -> Floats:
+        if (values := parse(column)) is None:
+            raise _OtherKindError
+        return values[shown]
+
+    return convert
+
+
+def _are_few_and_whole(values: Floats) -> bool:
+    some = np.unique(values[~np.isnan(values)])
+    return len(some) <= _FEW_VALUES and np.array_equal(some, np.round(some))
 
 
 def as_dates(column: pa.ChunkedArray) -> Floats | None:
@@ -165,17 +233,14 @@ def as_dates(column: pa.ChunkedArray) -> Floats | None:
 
 
 def as_numbers(column: pa.ChunkedArray) -> Floats | None:
-    """The column's numbers, unless it holds anything else, or just a few whole ones."""
+    """The column's numbers, unless it holds anything else."""
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     if not (is_number(kind) or is_text(kind)):
         return None
     if is_text(kind) and not all(map(_may_be_number, column.slice(0, 20).to_pylist())):
         return None
     values, faulty = parse_numbers(column, degrees=True)  # either decimal mark
-    some = np.unique(values[:: len(values) // 100_000 + 1])
-    some = some[~np.isnan(some)]
-    few = len(some) <= _FEW_VALUES and np.array_equal(some, np.round(some))
-    return None if few or faulty.any() else values
+    return None if faulty.any() else values
 
 
 def _may_be_number(text: str | None) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -15,17 +15,27 @@ from mlpmds_cli.plots.backdrop import Overlay, draw_backdrop
 from mlpmds_cli.plots.colours import Colouring, Numbers
 from mlpmds_cli.plots.graticule import Project, draw_graticule, infer_graticule, trace_graticule
 from mlpmds_cli.plots.inferred import Inferred
-from mlpmds_cli.plots.points import MOST_DOTS, draw_points
+from mlpmds_cli.plots.points import MOST_DOTS, Dots, DotStream, Layer, dot_layer, raster_layer
 from mlpmds_cli.plots.style import label
 from mlpmds_cli.plots.viewport import Viewport, map_page
+from mlpmds_cli.sampling.priority import PriorityDraw
 from mlpmds_cli.units import format_count
 
 _GRATICULE_ROWS = 20_000
+KEPT_ROWS = 1 << 17
+
+
+class AllRows(NamedTuple):
+    """How many rows there are, the (dim, 2) least and greatest positions, and passes over them."""
+
+    size: int
+    bounds: Floats
+    stream: DotStream
 
 
 @dataclass(frozen=True)
 class MapRows:
-    """Finite (dim, n) positions, and what else is known of the rows.
+    """Finite (dim, n) positions, and what else is known of the rows, perhaps `drawn_from` more.
 
     `places` are the (2, n) degrees of a map of the Earth. `names` are written beside the dots.
     """
@@ -34,18 +44,60 @@ class MapRows:
     places: Floats | None = None
     colouring: Colouring | None = None
     names: list[str] | None = None
+    drawn_from: AllRows | None = None
     strays: ClassVar[str] = ""
 
     @property
+    def every(self) -> AllRows:
+        dots = Dots(self.positions, self.positions[:0], self.colouring and self.colouring.values)
+        return self.drawn_from or AllRows(
+            self.positions.shape[1], _bounds(self.positions), lambda: [dots]
+        )
+
+    @property
     def heading(self) -> str:
-        count = self.positions.shape[1]
+        count = self.every.size
         dense = count > MOST_DOTS and (self.colouring is None or self.colouring.shows_density)
         return format_count(count, "point") + "; darker where denser" * dense
 
-    def draw(self, axes: Any, viewport: Viewport, positions: Floats) -> Floats:
-        """Draw the rows at these (2, n) positions, and give those for their names."""
-        draw_points(axes, viewport, positions, self.colouring)
-        return positions
+    def plane(self) -> tuple[Floats, Floats]:
+        """The (2, n) positions in the picture, and the bounds of all rows there."""
+        bounds = self.every.bounds
+        positions = _plane(self.positions, bounds, np.random.default_rng(0))
+        upward = [_bounds(positions)[1]] * (len(bounds) == 1)
+        return positions, np.vstack([bounds[:2], *upward])
+
+    def layer(self, viewport: Viewport) -> Layer:
+        """Dots while they can be told apart, and a raster of more."""
+        size, bounds, stream = self.every
+        if size <= MOST_DOTS:
+            return dot_layer(viewport, self.plane()[0], self.colouring)
+        random = np.random.default_rng(0)
+        flat = (
+            each._replace(positions=_plane(each.positions, bounds, random)) for each in stream()
+        )
+        return raster_layer(viewport, flat, self.colouring)
+
+    def name_spots(self) -> Floats:
+        """The (2, n) positions for the `names`."""
+        return self.plane()[0]
+
+
+def survey(stream: DotStream) -> tuple[MapRows, Any]:
+    """In one pass, a bounded draw of any number of rows, and the drawn rows' values."""
+    draw, corners = PriorityDraw[Dots](KEPT_ROWS, np.random.default_rng(0)), list[Floats]()
+    for batch in stream():
+        draw.add(batch, np.ones(count := len(batch.values)), np.zeros(count, np.uint8))
+        corners += [_bounds(batch.positions)] if count else []
+    (positions, places, values), _ = draw.kept()
+    more = (
+        AllRows(draw.seen, _bounds(np.hstack(corners)), stream) if draw.seen > len(values) else None
+    )
+    return MapRows(positions, places if len(places) else None, drawn_from=more), values
+
+
+def _bounds(positions: Floats) -> Floats:
+    return np.column_stack([positions.min(axis=1), positions.max(axis=1)])
 
 
 def draw_map(
@@ -55,10 +107,12 @@ def draw_map(
 
     Those and the overlays are exact by `project`, and are otherwise inferred from the rows.
     """
-    positions, notes = _plane(rows.positions)
-    viewport = Viewport.around(positions)
-    if beyond := np.count_nonzero(~viewport.holds(positions)):
-        notes.append(f"{beyond:,}{rows.strays} far away, outside the frame")
+    (positions, bounds), dim = rows.plane(), len(rows.positions)
+    notes = ["one dimension, spread upward at random"] * (dim == 1)
+    notes += [f"the first two of {dim} axes"] * (dim > 2)
+    viewport = Viewport.around(positions, bounds)
+    if (layer := rows.layer(viewport)).beyond:
+        notes.append(f"{layer.beyond:,}{rows.strays} far away, outside the frame")
     lines, some, places = [], None, positions[:, :0]
     if rows.places is not None and len(rows.positions) == 2:
         places, some = _some_rows(rows.places, positions, viewport)
@@ -78,10 +132,10 @@ def draw_map(
     draw_graticule(axes, lines, viewport, some)
     if project and places.size:
         draw_backdrop(axes, project, places, viewport, overlays)
-    spots = rows.draw(axes, viewport, positions)
+    layer.draw(axes)
     if rows.colouring is not None:
         rows.colouring.draw_key(strip)
-    for name, position in zip(rows.names or [], spots.T, strict=False):
+    for name, position in zip(rows.names or [], rows.name_spots().T, strict=False):
         axes.annotate(
             label(name), position, (0, 5), textcoords="offset points", ha="center", size=8
         )
@@ -98,7 +152,7 @@ def draw_sample(
 ) -> Figure:
     """A dot for each point, sized by its weight: on an azimuthal map, or by its first features."""
     if features:
-        positions = _plane(coordinates[:2])[0]
+        positions = MapRows(coordinates).plane()[0]
     else:
         chart = Azimuthal(*from_normals(normals(coordinates) @ weights))
         positions = chart.forward(coordinates)
@@ -138,12 +192,11 @@ def _draw_weighted(axes: Any, positions: Floats, weights: Floats, colouring: Col
     )
 
 
-def _plane(positions: Floats) -> tuple[Floats, list[str]]:
-    """Two axes to draw a map of any dimension on, and what the reader must know about them."""
+def _plane(positions: Floats, bounds: Floats, random: np.random.Generator) -> Floats:
+    """Two axes to draw a map of any dimension on."""
     if len(positions) == 1:
-        spread = np.random.default_rng(0).random(positions.shape[1]) * np.ptp(positions) / 5
-        return np.vstack([positions, spread]), ["one dimension, spread upward at random"]
-    return positions[:2], [f"the first two of {len(positions)} axes"] * (len(positions) > 2)
+        return np.vstack([positions, random.random(positions.shape[1]) * np.ptp(bounds) / 5])
+    return positions[:2]
 
 
 def _some_rows(places: Floats, positions: Floats, viewport: Viewport) -> tuple[Floats, Floats]:

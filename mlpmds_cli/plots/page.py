@@ -1,7 +1,8 @@
 """A report as one HTML page that needs no other file, no script and no network."""
 
 from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from html import escape
 
@@ -10,7 +11,8 @@ from matplotlib.figure import Figure
 
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.plots.colours import Categories
-from mlpmds_cli.plots.maps import MapRows, draw_map
+from mlpmds_cli.plots.maps import draw_map, survey
+from mlpmds_cli.plots.points import Dots
 from mlpmds_cli.plots.report import draw_report
 from mlpmds_cli.plots.style import render
 from mlpmds_cli.plots.tissot import draw_distortion
@@ -40,15 +42,22 @@ def report_page(
     name: str, sections: list[Section], report: Report, scored: ScoredRows, model: Model | None
 ) -> bytes:
     """The page of the map called `name`."""
-    sides = Categories("model's domain", (~scored.in_domain).view(np.uint8), ["inside", "outside"])
-    places = scored.truth.places if report.unit == "m" else None
-    rows = MapRows(scored.positions, places, None if scored.in_domain.all() else sides)
+
+    def dots() -> Iterator[Dots]:
+        for batch in scored.batches():
+            places = batch.coordinates[: 2 * (report.unit == "m")]
+            yield Dots(batch.positions, places, (~batch.in_domain).view(np.uint8))
+
+    plain, outside = survey(dots)
+    counts = np.bincount(~scored.in_domain)
+    sides = Categories("model's domain", outside, ["inside", "outside"][: len(counts)], counts)
+    rows = plain if scored.in_domain.all() else replace(plain, colouring=sides)
     drawings: dict[str, Callable[[str], Figure]] = {
         "The map": partial(draw_map, rows, project=model.project if model else None),
         "Errors of distance": partial(draw_report, report),
     }
     if model is not None:
-        drawings["Distortion"] = partial(draw_distortion, model, points=rows.positions)
+        drawings["Distortion"] = partial(draw_distortion, model, points=plain)
     return page(name, sections, drawings)
 
 

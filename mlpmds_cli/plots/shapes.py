@@ -13,6 +13,7 @@ from mlpmds_cli.arrays import Floats
 from mlpmds_cli.plots.backdrop import Overlay
 from mlpmds_cli.plots.colours import Colouring
 from mlpmds_cli.plots.maps import MapRows
+from mlpmds_cli.plots.points import Layer
 from mlpmds_cli.plots.style import PALETTE
 from mlpmds_cli.plots.viewport import Viewport
 from mlpmds_cli.shapes.paths import Geometries, Paths, simple_parts
@@ -33,8 +34,11 @@ class ShapeRows(MapRows):
     def heading(self) -> str:
         return format_count(len(self.geometries), "shape")
 
-    def draw(self, axes: Any, viewport: Viewport, positions: Floats) -> Floats:
-        _draw_shapes(axes, self.geometries, self.colouring)
+    def layer(self, viewport: Viewport) -> Layer:
+        beyond = int(np.count_nonzero(~viewport.holds(self.positions)))
+        return Layer(beyond, lambda axes: _draw_shapes(axes, self.geometries, self.colouring))
+
+    def name_spots(self) -> Floats:
         named = self.geometries[: len(self.names or ())]
         return shapely.get_coordinates(shapely.point_on_surface(named)).T
 

@@ -14,8 +14,8 @@ from mlpmds_cli.model.model import Model
 from mlpmds_cli.model.projection import tissot
 from mlpmds_cli.plots.backdrop import Overlay, draw_backdrop
 from mlpmds_cli.plots.graticule import draw_graticule, trace_graticule
-from mlpmds_cli.plots.points import draw_points
-from mlpmds_cli.plots.style import INK, PALETTE
+from mlpmds_cli.plots.maps import MapRows
+from mlpmds_cli.plots.style import INK
 from mlpmds_cli.plots.viewport import Viewport, key_title, map_page, round_down
 from mlpmds_cli.report.wording import format_share
 
@@ -27,9 +27,9 @@ _VISIBLE_STRAIN = 0.35
 
 
 def draw_distortion(
-    model: Model, title: str, points: Floats | None = None, overlays: Sequence[Overlay] = ()
+    model: Model, title: str, points: MapRows | None = None, overlays: Sequence[Overlay] = ()
 ) -> Figure:
-    """A model's domain coloured by its scale error, with any (2, n) positions of rows on it."""
+    """A model's domain coloured by its scale error, with any rows on it."""
     coordinates, positions, inside = mesh(model)
     places, errors = coordinates[:, inside], scale_errors(model, coordinates, inside)
     viewport = Viewport.around(positions[:, inside])
@@ -46,7 +46,7 @@ def draw_distortion(
     draw_graticule(axes, trace_graticule(model.project, places, viewport), viewport)
     draw_backdrop(axes, model.project, places, viewport, overlays)
     if points is not None:
-        draw_points(axes, viewport, points, colour=PALETTE[0])
+        points.layer(viewport).draw(axes)
     faces = (1, 1, 1, 0.3)
     axes.add_collection(PolyCollection(outlines, fc=faces, ec=INK, lw=0.7, zorder=4), autolim=False)
     return figure

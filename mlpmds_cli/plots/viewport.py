@@ -28,9 +28,12 @@ class Viewport:
     inches: Floats
 
     @classmethod
-    def around(cls, positions: Floats) -> "Viewport":
-        """The viewport for finite (2, n) positions, at one scale on both axes."""
-        low, high = positions.min(axis=1), positions.max(axis=1)
+    def around(cls, positions: Floats, bounds: Floats | None = None) -> "Viewport":
+        """The viewport for finite (2, n) positions, at one scale on both axes.
+
+        If they are a draw from more, `bounds` has the least and greatest of those, (2, 2).
+        """
+        low, high = (positions.min(axis=1), positions.max(axis=1)) if bounds is None else bounds.T
         some = positions[:, :: -(-positions.shape[1] // _MEASURED_ROWS)]
         most = np.quantile(some, [_STRAY_SHARE, 1 - _STRAY_SHARE], axis=1, method="nearest")
         core = np.max(most[1] - most[0])

@@ -53,9 +53,23 @@ def rmse_interval(pairs: PairSample, mapped: Floats) -> list[float]:
     if pairs.complete or rmse == 0:
         return [rmse, rmse]
     # The delta method for a ratio of two sums, on a log scale because squared errors are skewed.
-    spread = np.linalg.norm(pairs.weights * ((errors / rmse) ** 2 - 1)) / pairs.weights.sum()
-    factor = float(np.exp(_NORMAL_95 * spread / 2))
+    terms = pairs.weights * ((errors / rmse) ** 2 - 1) / pairs.weights.sum()
+    factor = float(np.exp(_NORMAL_95 * np.sqrt(terms @ terms + _row_variance(pairs, terms)) / 2))
     return [rmse / factor, rmse * factor]
+
+
+def _row_variance(pairs: PairSample, terms: Floats) -> float:
+    """What drawing the rows adds to the variance of a sum of terms z, one for each pair.
+
+    It is the sum over rows of (1 - chance) ((sum z)² - sum z²), of the pairs that have that row.
+    """
+    if (stands_for := pairs.rows_stand_for) is None:
+        return 0.0
+    sums, squares = (
+        sum(sum_by(ends, each, len(stands_for)) for ends in (pairs.first, pairs.second))
+        for each in (terms, terms * terms)
+    )
+    return max(float((1 - 1 / stands_for) @ (sums * sums - squares)), 0.0)
 
 
 def best_scale(pairs: PairSample, mapped: Floats) -> float:

@@ -12,13 +12,6 @@ from mlpmds_cli.quality.rows import ScoredRows, WeightedRows
 _FEWEST_PAIRS, _MOST_PAIRS = 1000, 50_000
 
 
-class Groups(NamedTuple):
-    """Each scored row's index into the `names`."""
-
-    codes: Ints
-    names: list[str]
-
-
 class GroupErrors(NamedTuple):
     """Of the pairs within a group; and the RMS error of pairs of its rows with any other row."""
 
@@ -31,24 +24,22 @@ class GroupErrors(NamedTuple):
     rmse_to_all_m: float
 
 
-def score_groups(rows: ScoredRows, groups: Groups, seed: int) -> list[GroupErrors]:
+def score_groups(rows: ScoredRows, names: list[str], seed: int) -> list[GroupErrors]:
     """The worst first. Rows outside the domain count too, as a group may be just those."""
     random, weighty = np.random.default_rng(seed), np.flatnonzero(rows.weights)
-    codes = groups.codes[weighty]
+    codes = rows.batch.groups[weighty]
     order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
     count = int(np.clip(DRAWN_PAIRS // np.count_nonzero(sizes), _FEWEST_PAIRS, _MOST_PAIRS))
+    members = np.split(weighty[order], sizes.cumsum())
     scored = [
-        _group_errors(rows, name, members, count, random)
-        for name, members in zip(
-            groups.names, np.split(weighty[order], sizes.cumsum()), strict=False
-        )
-        if len(members)
+        _group_errors(rows, names[code], int(rows.counts[code]), members[code], count, random)
+        for code in np.flatnonzero(sizes)
     ]
     return sorted(scored, key=lambda each: -np.nan_to_num(each.rmse_m))
 
 
 def _group_errors(
-    rows: ScoredRows, name: str, members: Ints, count: int, random: np.random.Generator
+    rows: ScoredRows, name: str, size: int, members: Ints, count: int, random: np.random.Generator
 ) -> GroupErrors:
     own = WeightedRows(rows.weights[members])
     if own.size * (own.size - 1) <= 2 * count:
@@ -61,7 +52,7 @@ def _group_errors(
     errors = measure_errors(inner, mapped)
     return GroupErrors(
         name,
-        own.size,
+        size,
         errors.pairs,
         errors.rmse_m,
         errors.relative_error["p50"],

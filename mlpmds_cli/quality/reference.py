@@ -1,15 +1,18 @@
 """How far one map is from another of the same rows: the MLP-MDS paper's RMSE-D and RMSE-DM."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from mlpmds_cli.arrays import Floats, row_blocks
+from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.orientation import fit_rigid
+from mlpmds_cli.quality.drawing import WeightDraw, draw_by_error
 from mlpmds_cli.quality.figures import rms, rmse_interval
-from mlpmds_cli.quality.pairs import choose_pairs, row_errors
-from mlpmds_cli.quality.rows import WeightedRows
-from mlpmds_cli.quality.truth import EuclideanTruth, pair_distances
+from mlpmds_cli.quality.pairs import Anchors, choose_pairs
+from mlpmds_cli.quality.rows import RowBatch, RowStream
+from mlpmds_cli.quality.truth import EuclideanTruth
 from mlpmds_cli.threads import ordered_map
 
 # Distances on two flat maps are cheap, so every pair is used up to here.
@@ -29,28 +32,54 @@ class MapComparison(NamedTuple):
 
 
 def compare_maps(
-    positions: Floats, reference: Floats, pairs: int | None, seed: int, jobs: int | None = None
+    stream: RowStream, pairs: int | None, seed: int, jobs: int | None = None
 ) -> MapComparison:
-    """Two (dim, n) maps, unweighted. Past `EXACT_ROWS` rows, RMSE-DM is estimated on `pairs`."""
-    count, dim = positions.shape[1], max(len(positions), len(reference))
-    source, target = (_padded(points, dim) for points in (positions, reference))
-    linear, offset = fit_rigid(source, target, mirror=True)
-    squares = sum(
-        np.sum((linear @ source[:, block] + offset - target[:, block]) ** 2)
-        for block in row_blocks(count)
-    )
-    if count <= EXACT_ROWS:
-        rmse = _exact_rmse(positions, reference, jobs)
+    """A map and its reference, unweighted, on the rows that both place.
+
+    Past `EXACT_ROWS` rows, RMSE-DM is estimated on `pairs`.
+    """
+
+    def placed() -> Iterator[RowBatch]:
+        for batch in stream():
+            both = np.isfinite(batch.reference).all(axis=0)
+            maps = batch.reference, batch.positions
+            yield RowBatch.plain(*(each.compress(both, axis=1) for each in maps))
+
+    draw, factors = WeightDraw(pairs, seed), list[Floats]()
+    for batch in placed():
+        draw.add(batch)
+        columns = np.vstack([batch.weights, batch.positions, batch.coordinates]).T
+        factors = [np.asarray(np.linalg.qr(np.vstack([*factors, columns]), mode="r"))]
+    if (count := draw.seen) < 2:
+        raise MlpmdsError("fewer than two rows have a position in both the map and the reference")
+    rows = draw.rows(EuclideanTruth(draw.kept().coordinates, jobs), placed)
+    if count <= EXACT_ROWS and not rows.stream:
+        rmse = _exact_rmse(rows.positions, rows.truth.points, jobs)
         interval = [rmse, rmse]
     else:
-        truth, rows = EuclideanTruth(reference, jobs), WeightedRows(np.ones(count))
         random = np.random.default_rng(seed)
-        drawn = choose_pairs(truth, rows, row_errors(truth, positions, rows, random), pairs, random)
-        mapped = pair_distances(positions, drawn.first, drawn.second, jobs)
+        rows = draw_by_error(rows, random)
+        errors = Anchors(rows, random).own_errors
+        drawn = choose_pairs(rows.truth, rows.every, errors, pairs, random)
+        mapped = rows.distances(drawn.first, drawn.second)
         rmse, interval = rms(mapped - drawn.true, drawn.weights), rmse_interval(drawn, mapped)
-    mirrored = bool(dim > 1 and len(positions) == len(reference) and np.linalg.det(linear) < 0)
+    squares, mirrored = _rigid_misfit(factors[0], len(rows.positions))
     rmse_d = float(np.sqrt(squares / count))
     return MapComparison(count, rmse_d, rmse, interval, interval[0] == interval[1], mirrored)
+
+
+def _rigid_misfit(factor: Floats, dim: int) -> tuple[float, bool]:
+    """The sum of squared gaps after the best rigid move, and whether that mirrors the map.
+
+    `factor` is R in the QR decomposition of the columns [1, positions, reference]. Less its first
+    row and column, it has the sums of products of the centred rows; so have its rows with their
+    opposites, twice over, and those are centred.
+    """
+    ours, theirs = np.split(np.vstack([factor[1:, 1:], -factor[1:, 1:]]).T, [dim])
+    source, target = (_padded(points, max(dim, len(theirs))) for points in (ours, theirs))
+    linear, _ = fit_rigid(source, target, mirror=True)
+    mirrored = bool(1 < dim == len(theirs) and np.linalg.det(linear) < 0)
+    return float(np.sum((linear @ source - target) ** 2) / 2), mirrored
 
 
 def _padded(points: Floats, dim: int) -> Floats:

@@ -1,7 +1,7 @@
 """A map and its rivals, each scored on the same pairs."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -50,8 +50,23 @@ class MethodScore:
     proj: str | None = optional()
 
 
+class Alternatives(NamedTuple):
+    """By name, what a user would pick instead of the map, and the PROJ string of a tuned one."""
+
+    forwards: dict[str, Forward]
+    strings: dict[str, str]
+
+
+def fit_alternatives(rows: ScoredRows, random: np.random.Generator) -> Alternatives:
+    truth, (drawn, weights) = rows.truth, rows.main.choose(_FITTED_ROWS, random)
+    rivals = truth.rivals(truth.coordinates.take(drawn, axis=1), weights, len(rows.positions))
+    tuned = _tuned(truth, drawn, weights)
+    rivals |= {each.name: each.forward for each in tuned}
+    return Alternatives(rivals, {each.name: f"{each.definition} +datum=WGS84" for each in tuned})
+
+
 def score_methods(
-    rows: ScoredRows, pairs: PairSample, neighbours: PairSample, random: np.random.Generator
+    rows: ScoredRows, pairs: PairSample, neighbours: PairSample, alternatives: Alternatives
 ) -> tuple[dict[str, MethodScore], dict[str, Floats]]:
     """Each method's figures and its distances of the pairs.
 
@@ -59,13 +74,9 @@ def score_methods(
     """
     truth, ends = rows.truth, np.hstack([pairs[:2], neighbours[:2]])
     distances = {THIS_MAP: rows.distances(*ends)}
-    if rows.reference is not None:
-        distances["reference"] = pair_distances(rows.reference, ends[0], ends[1], truth.jobs)
-    drawn, weights = rows.main.choose(_FITTED_ROWS, random)
-    rivals = truth.rivals(truth.coordinates.take(drawn, axis=1), weights, len(rows.positions))
-    tuned = _tuned(truth, drawn, weights)
-    rivals |= {each.name: each.forward for each in tuned}
-    strings = {each.name: f"{each.definition} +datum=WGS84" for each in tuned}
+    if len(reference := rows.batch.reference):
+        distances["reference"] = pair_distances(reference, ends[0], ends[1], truth.jobs)
+    rivals, strings = alternatives
     theirs = {} if rows.rival is None else {YOUR_CRS: rows.rival}
     rescaled = {*rivals, *(() if truth.unit == "m" else theirs)}
     distances |= _rival_distances(truth, rivals | theirs, ends)

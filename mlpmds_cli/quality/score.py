@@ -7,6 +7,7 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints, sum_by
 from mlpmds_cli.model.projection import tissot
+from mlpmds_cli.quality.drawing import draw_by_error
 from mlpmds_cli.quality.figures import (
     Errors,
     best_scale,
@@ -17,10 +18,10 @@ from mlpmds_cli.quality.figures import (
     worst_relative_error,
 )
 from mlpmds_cli.quality.groups import GroupErrors
-from mlpmds_cli.quality.neighbours import false_neighbours, neighbour_pairs
-from mlpmds_cli.quality.pairs import PairSample, choose_pairs, row_errors
+from mlpmds_cli.quality.neighbours import NeighbourSearch, false_neighbours
+from mlpmds_cli.quality.pairs import Anchors, PairSample, choose_pairs
 from mlpmds_cli.quality.reference import MapComparison
-from mlpmds_cli.quality.rivals import THIS_MAP, MethodScore, score_methods
+from mlpmds_cli.quality.rivals import THIS_MAP, MethodScore, fit_alternatives, score_methods
 from mlpmds_cli.quality.rows import ScoredRows, WeightedRows
 from mlpmds_cli.quality.truth import pair_distances
 from mlpmds_cli.results import inline, optional
@@ -135,16 +136,18 @@ def score_map(
     rows: ScoredRows, count: int | None, seed: int, model: "Model | None" = None
 ) -> tuple[Score, Report]:
     """Score on `count` pairs, or on all if they are no more. Two rows must have a weight."""
-    main, outside_rows = rows.main, int(np.count_nonzero((rows.weights > 0) & ~rows.in_domain))
-    for_pairs, for_neighbours, random = np.random.default_rng(seed).spawn(3)
-    searches = (
+    for_pairs, for_neighbours, random, for_rows = np.random.default_rng(seed).spawn(4)
+    search = NeighbourSearch(rows, for_neighbours)
+    rows, neighbours = search.pairs(draw_by_error(rows, for_rows, search))
+    steps = (
         lambda: _pairs_inside_and_outside(rows, count, for_pairs),
-        lambda: neighbour_pairs(rows, for_neighbours),
+        lambda: fit_alternatives(rows, random),
     )
-    found: list[Any] = list(ordered_map(lambda search: search(), searches, rows.truth.jobs))
-    (pairs, outside), neighbours = found
+    found: list[Any] = list(ordered_map(lambda step: step(), steps, rows.truth.jobs))
+    (pairs, outside), alternatives = found
+    outside_rows = int(rows.counts[0])
 
-    methods, distances = score_methods(rows, pairs, neighbours, random)
+    methods, distances = score_methods(rows, pairs, neighbours, alternatives)
     ours, mapped = methods[THIS_MAP], distances[THIS_MAP]
     scale = best_scale(pairs, mapped)
     overlap, worst = false_neighbours(rows, scale, random)
@@ -152,7 +155,7 @@ def score_map(
         ours=ours,
         rmse_interval_m=rmse_interval(pairs, mapped),
         all_pairs=pairs.complete,
-        scored_rows=main.size,
+        scored_rows=rows.main.count,
         outside_rows=outside_rows,
         scored="all" if outside_rows and not outside else "in_domain",
         best_scale=scale,
@@ -176,13 +179,11 @@ def _pairs_inside_and_outside(
     rows: ScoredRows, count: int | None, random: np.random.Generator
 ) -> tuple[PairSample, OutsideErrors | None]:
     """Pairs of the main rows, and the errors of pairs of any other row with any row at all."""
-    errors = row_errors(rows.truth, rows.positions, rows.main, random)
+    errors = Anchors(rows, random).own_errors
     inside = choose_pairs(rows.truth, rows.main, errors, count, random)
     if rows.main is rows.every:
         return inside, None
-    pairs = choose_pairs(
-        rows.truth, rows.every, errors, count, random, rows.weights > rows.main.weights
-    )
+    pairs = choose_pairs(rows.truth, rows.every, errors, count, random, apart_from=rows.main)
     mapped = rows.distances(pairs.first, pairs.second)
     worst = _worst_pairs(rows, pairs, mapped)
     relative, interval = worst_relative_error(pairs.true, mapped), rmse_interval(pairs, mapped)
@@ -215,7 +216,7 @@ def _pair_error(rows: ScoredRows, first: int, second: int) -> PairError:
     ends = np.array([first, second])
     true, mapped = (each.distances(*ends[:, None]).item() for each in (rows.truth, rows))
     coordinates = rows.truth.coordinates[:, ends].T.tolist()
-    return PairError(rows.numbers[ends].tolist(), coordinates, true, mapped, mapped - true)
+    return PairError(rows.batch.numbers[ends].tolist(), coordinates, true, mapped, mapped - true)
 
 
 def _distortion(rows: ScoredRows, model: "Model", seed: int) -> DistortionSummary:

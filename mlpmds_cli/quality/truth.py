@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import copy
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -74,11 +76,29 @@ class GroundTruth(ABC):
     name: str
     unit: str  # "m", or "" for any other
     coordinates: Floats
-    points: Floats  # Cartesian, (P, n): the nearest of these is the nearest row
     jobs: int | None
-    places: Floats | None = None  # (2, n) degrees
     metres_per_unit: float | None = None
     made_for: OwnMetric | None = None
+
+    @property
+    def places(self) -> Floats | None:
+        """(2, n) degrees."""
+        return None
+
+    @cached_property
+    def points(self) -> Floats:
+        return self.points_of(self.coordinates)
+
+    def of(self, coordinates: Floats) -> "GroundTruth":
+        """The same truth, of other rows."""
+        other = copy(self)
+        other.coordinates = coordinates
+        vars(other).pop("points", None)
+        return other
+
+    @abstractmethod
+    def points_of(self, coordinates: Floats) -> Floats:
+        """Cartesian, (P, n): the nearest of these is the nearest row."""
 
     @abstractmethod
     def distances(self, first: Ints, second: Ints) -> Floats:
@@ -99,7 +119,10 @@ class EuclideanTruth(GroundTruth):
     name, unit = "Euclidean distances", ""
 
     def __init__(self, coordinates: Floats, jobs: int | None = None) -> None:
-        self.coordinates, self.points, self.jobs = coordinates, coordinates, jobs
+        self.coordinates, self.jobs = coordinates, jobs
+
+    def points_of(self, coordinates: Floats) -> Floats:
+        return coordinates
 
     def distances(self, first: Ints, second: Ints) -> Floats:
         return pair_distances(self.points, first, second, self.jobs)
@@ -130,16 +153,20 @@ class GeodesicTruth(GroundTruth):
     ) -> None:
         import pyproj
 
-        self.coordinates, self.places, self.jobs = coordinates, coordinates[:2], jobs
+        self.coordinates, self.jobs = coordinates, jobs
         self.unit, self.made_for = "" if metres_per_unit else "m", own_metric(metric)
         self.metres_per_unit: float = metres_per_unit or 1.0
         self._geod = pyproj.Geod(ellps="WGS84")
-        self.points = np.empty((3, coordinates.shape[1]))
 
-        def convert(block: slice) -> None:
-            self.points[:, block] = cartesian(coordinates[:2, block])
+    @property
+    def places(self) -> Floats:
+        return self.coordinates[:2]
 
-        list(ordered_map(convert, row_blocks(coordinates.shape[1]), jobs))
+    def points_of(self, coordinates: Floats) -> Floats:
+        points = np.empty((3, coordinates.shape[1]))
+        for block in row_blocks(coordinates.shape[1]):
+            points[:, block] = cartesian(coordinates[:2, block])
+        return points
 
     def distances(self, first: Ints, second: Ints) -> Floats:
         return pair_distances(self.coordinates, first, second, self.jobs, self._geodesics)

@@ -1,11 +1,9 @@
 """`plot`: the figure that suits an artifact."""
 
 import functools
-import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from threading import Thread
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,7 +11,7 @@ import pyarrow as pa
 
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts.maps import MapFile, MapTable, open_map
+from mlpmds_cli.io.artifacts.maps import MapFile, MapTable, end_to_end, open_map
 from mlpmds_cli.io.artifacts.samples import WEIGHT
 from mlpmds_cli.io.artifacts.shape_maps import ShapeMapFile, with_shapes
 from mlpmds_cli.io.files.paths import extension
@@ -22,8 +20,10 @@ from mlpmds_cli.io.points.names import find_column
 from mlpmds_cli.io.points.source import open_points
 from mlpmds_cli.quality.truth import could_be_metres
 from mlpmds_cli.settings import EDGE_TOLERANCE, DistanceOptions, ReadOptions
+from mlpmds_cli.stages.runtime.map_reader import MapReader
 
 if TYPE_CHECKING:
+    from mlpmds_cli.plots.colours import Colouring, Convert
     from mlpmds_cli.plots.maps import MapRows
 
 IMAGE_FORMATS = ("png", "svg", "pdf")
@@ -107,6 +107,7 @@ def _overlay(path: str, layer: str | None) -> Any:
 def _shapes(file: ShapeMapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
     import shapely
 
+    from mlpmds_cli.plots.colours import colour_by
     from mlpmds_cli.plots.maps import draw_map
     from mlpmds_cli.plots.shapes import ShapeRows, as_overlay, some_vertices
 
@@ -123,28 +124,21 @@ def _shapes(file: ShapeMapFile, read: ReadOptions, settings: PlotSettings) -> Dr
     positions = some_vertices(geometries)
     places = model.projection.inverse(positions)[0] if model else None
     rows: MapRows = ShapeRows(positions, places, geometries=geometries[shown])
-    rows = _described(rows, carried, shown, color, names, settings)
+    rows = _coloured(rows, colour_by(carried, color, shown) if color else None, settings)
+    rows = replace(rows, names=_names(carried, shown, names))
     return functools.partial(draw_map, rows, project=model.project if model else None)
 
 
-def _described(
-    rows: "MapRows",
-    carried: pa.Table,
-    shown: Bools,
-    color: str | None,
-    names: str | None,
-    settings: PlotSettings,
-) -> "MapRows":
-    """The rows with their colours, unless a default one is the same for all, and a few names."""
-    from mlpmds_cli.plots.colours import colour_by
+def _coloured(rows: "MapRows", colouring: "Colouring | None", settings: PlotSettings) -> "MapRows":
+    """The rows with their colours, unless a default one is the same for all."""
+    wanted = colouring and (settings.color or colouring.varies)
+    return replace(rows, colouring=colouring) if wanted else rows
 
-    colouring = colour_by(carried, color, shown) if color else None
-    if colouring and (settings.color or np.ptp(colouring.values)):
-        rows = replace(rows, colouring=colouring)
-    if names and len(shown) <= _MOST_NAMED:
-        texts = np.array(carried[names].to_pylist(), dtype=object)
-        rows = replace(rows, names=[str(text or "") for text in texts[shown]])
-    return rows
+
+def _names(carried: pa.Table, shown: Bools, column: str | None) -> list[str] | None:
+    if not column or len(shown) > _MOST_NAMED:
+        return None
+    return [str(text or "") for text in np.array(carried[column].to_pylist(), dtype=object)[shown]]
 
 
 def _map(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
@@ -152,43 +146,57 @@ def _map(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
         return _shapes(file, read, settings)
     file.position_columns()  # refuses what is no map before any other complaint
     model = file.own_model(settings.model_path, "A graticule") if settings.model_path else None
-    color = _color_column(file, settings) or file.column("continent")
-    names = file.column("label") or (file.column("name") if _is_short(file) else None)
-    table = _read_while_loading(file, read, {color, names}, settings.jobs)
-    positions = table.of_shown(table.positions)
-    if model is not None and settings.distortion:
+    distortion = model is not None and settings.distortion
+    color = None if distortion else _color_column(file, settings) or file.column("continent")
+    reader = MapReader(file, read, [color], settings.jobs)
+    rows, colouring = _survey(reader, color)
+    if model is not None and distortion:
         from mlpmds_cli.plots.tissot import draw_distortion
 
-        return functools.partial(draw_distortion, model, points=positions[:2])
-    from mlpmds_cli.plots.maps import MapRows, draw_map
+        return functools.partial(draw_distortion, model, points=rows)
+    from mlpmds_cli.plots.maps import draw_map
 
-    rows = MapRows(positions, None if read.features else _places(file, table))
-    rows = _described(rows, table.carried, table.shown, color, names, settings)
+    rows = _coloured(replace(rows, places=_places(reader, rows)), colouring, settings)
+    names = file.column("label") or (file.column("name") if _is_short(file) else None)
+    if names and reader.counts.rows <= _MOST_NAMED:
+        table = end_to_end(list(MapReader(file, read, [names], settings.jobs).tables()))
+        rows = replace(rows, names=_names(table.carried, table.shown, names))
     return functools.partial(draw_map, rows, project=model.project if model else None)
 
 
-def _places(file: MapFile, table: MapTable) -> Floats | None:
+def _survey(reader: MapReader, color: str | None) -> tuple["MapRows", "Colouring | None"]:
+    from mlpmds_cli.plots.colours import colour_column
+    from mlpmds_cli.plots.maps import survey
+    from mlpmds_cli.plots.points import Dots
+
+    def dots(convert: "Convert | None") -> Iterator[Dots]:
+        for table in _tables_to_draw(reader):
+            positions = table.of_shown(table.positions)
+            known = table.coordinates is not None
+            places = table.of_shown(table.coordinates)[:2] if known else positions[:0]
+            values = convert(table.carried[color], table.shown) if convert else positions[0]
+            yield Dots(positions, places, values)
+
+    if color is None:
+        return survey(lambda: dots(None))[0], None
+    return colour_column(color, lambda convert: survey(lambda: dots(convert)))
+
+
+def _places(reader: MapReader, rows: "MapRows") -> Floats | None:
     """The rows' degrees, if the map is in metres, as a scale bar would say."""
-    if table.coordinates is None or file.in_metres is False:
+    if rows.places is None or reader.read.features or reader.file.in_metres is False:
         return None
-    places = table.of_shown(table.coordinates)[:2]
-    metres = file.in_metres or could_be_metres(places, table.of_shown(table.positions))
-    return places if metres else None
+    metres = reader.file.in_metres or could_be_metres(rows.places, rows.positions)
+    return rows.places if metres else None
 
 
-def _read_while_loading(
-    file: MapFile, read: ReadOptions, carry: set[str | None], jobs: int | None
-) -> MapTable:
-    """matplotlib takes as long to load as millions of rows to read, so the two overlap."""
-    loading = Thread(target=importlib.import_module, args=["mlpmds_cli.plots.maps"])
-    loading.start()
-    try:
-        table = file.read(read, sorted(filter(None, carry)), jobs)
-    finally:
-        loading.join()
-    if not table.shown.any():
-        raise MlpmdsError(f"{file.name} has {table.counts.describe()}, and none to draw")
-    return table
+def _tables_to_draw(reader: MapReader) -> Iterator[MapTable]:
+    shown = False
+    for table in reader.tables():
+        shown |= bool(table.shown.any())
+        yield table
+    if not shown:
+        raise MlpmdsError(f"{reader.file.name} has {reader.counts.describe()}, and none to draw")
 
 
 def _is_short(file: MapFile) -> bool:
@@ -207,7 +215,7 @@ def _measured(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawi
 def _sample(file: MapFile, read: ReadOptions, settings: PlotSettings) -> Drawing:
     color = _color_column(file, settings)
     read = replace(read, weight_column=WEIGHT, include_zero=True)
-    table = _read_while_loading(file, read, {color}, settings.jobs)
+    table = end_to_end(list(_tables_to_draw(MapReader(file, read, [color], settings.jobs))))
     if table.coordinates is None:
         raise MlpmdsError(f"{file.name} has no latitude and longitude; give its `features`")
     from mlpmds_cli.plots.colours import colour_by

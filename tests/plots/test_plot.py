@@ -18,7 +18,7 @@ from benchmarks.inputs import PLACES
 from mlpmds_cli import MLPMDS
 from mlpmds_cli.earth.coordinates import cartesian, spiral
 from mlpmds_cli.io.formats.columns import as_categories
-from mlpmds_cli.plots.colours import Categories, as_dates, as_numbers
+from mlpmds_cli.plots.colours import Categories, as_dates, as_numbers, colour_by
 from mlpmds_cli.plots.graticule import infer_graticule
 from mlpmds_cli.plots.inferred import Inferred
 from mlpmds_cli.plots.maps import MapRows, draw_map
@@ -120,7 +120,8 @@ def test_wrong_requests_are_named(artifacts, mlpmds):
 def test_a_raster_puts_each_category_where_its_rows_are():
     positions = np.random.default_rng(0).random((2, 300_000)) * [[2], [1]]
     corner = (positions[0] > 1.5) & (positions[1] > 0.5)
-    rows = MapRows(positions, colouring=Categories("part", corner.astype(np.uint8), ["a", "b"]))
+    parts = Categories("part", corner.astype(np.uint8), ["a", "b"], np.bincount(corner))
+    rows = MapRows(positions, colouring=parts)
     image = imread(io.BytesIO(render(lambda: draw_map(rows, ""), "png")))[:, :-300, :3]
     darkening = 1 - np.array([to_rgb(colour) for colour in PALETTE[:2]])
     cosines = (1 - image) @ (darkening / np.linalg.norm(darkening, axis=1)[:, None]).T
@@ -193,7 +194,8 @@ def test_a_column_is_taken_for_what_it_holds():
         return pa.chunked_array([pa.array(values)])
 
     assert as_numbers(column("1,5", "", "2.25")) == pytest.approx([1.5, np.nan, 2.25], nan_ok=True)
-    assert as_numbers(column(1, 2, 2, 3)) is None
+    few = colour_by(pa.table({"n": [1, 2, 2, 3]}), "n", np.ones(4, bool))
+    assert few.names == ["1", "2", "3"]
     assert as_dates(column("1970-01-03T12:00:00Z")) == [2.5]
     assert as_dates(column("EU", "NA")) is None
     codes, names = as_categories(column("NA", None, "EU", "NA"), "continent")

@@ -15,14 +15,16 @@ from benchmarks.inputs import PLACES
 from mlpmds_cli.earth.coordinates import cartesian, spiral
 from mlpmds_cli.earth.standard import standard_projections
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.quality import reference
+from mlpmds_cli.quality import drawing, reference
+from mlpmds_cli.quality.drawing import WeightDraw, draw_by_error
 from mlpmds_cli.quality.figures import rmse_interval
-from mlpmds_cli.quality.neighbours import nearest_neighbours
-from mlpmds_cli.quality.pairs import choose_pairs, row_errors
-from mlpmds_cli.quality.rows import ScoredRows, WeightedRows
+from mlpmds_cli.quality.neighbours import NeighbourSearch
+from mlpmds_cli.quality.pairs import Anchors, choose_pairs
+from mlpmds_cli.quality.rows import RowBatch
 from mlpmds_cli.quality.score import score_map
 from mlpmds_cli.quality.truth import EuclideanTruth, GeodesicTruth
 from mlpmds_cli.results import as_json
+from mlpmds_cli.sampling.priority import take_rows
 from mlpmds_cli.settings import METRICS
 
 
@@ -48,12 +50,34 @@ def rms(values, weights=None):
     return np.sqrt(np.average(values**2, weights=weights))
 
 
+def stream_of(batch, size=1500):
+    count = len(batch.weights)
+    pieces = [
+        take_rows(batch, rows) for rows in np.split(np.arange(count), range(size, count, size))
+    ]
+    return lambda: pieces
+
+
+def drawn(ground, positions, weights=None, in_domain=None, seed=0, size=1500):
+    batch = RowBatch.plain(ground.coordinates, positions)
+    batch = batch if weights is None else batch._replace(weights=weights)
+    batch = batch if in_domain is None else batch._replace(in_domain=in_domain)
+    draw, stream = WeightDraw(None, seed), stream_of(batch, size)
+    for each in stream():
+        draw.add(each)
+    return draw.rows(ground.of(draw.kept().coordinates), stream)
+
+
 def score(ground, positions, weights=None, in_domain=None, pairs=None):
-    count = positions.shape[1]
-    weights = np.ones(count) if weights is None else weights
-    in_domain = np.ones(count, bool) if in_domain is None else in_domain
-    rows = ScoredRows(ground, positions, weights, in_domain, np.arange(count) + 1)
-    return as_json(score_map(rows, pairs, seed=0)[0])
+    return as_json(score_map(drawn(ground, positions, weights, in_domain), pairs, seed=0)[0])
+
+
+def neighbours(points, size):
+    """Indices of the rows that were asked about, and the distances to their neighbours."""
+    rows, random = drawn(EuclideanTruth(points), points, size=size), np.random.default_rng(0)
+    search = NeighbourSearch(rows, random)
+    rows, pairs = search.pairs(draw_by_error(rows, random, search))
+    return rows.batch.numbers[pairs.first] - 1, pairs.true
 
 
 @pytest.fixture(scope="module")
@@ -163,16 +187,18 @@ def heavy_tailed(case):
 @pytest.mark.parametrize(
     "case", ["one stray row", "errors without a variance", "torn edge", "skewed weights"]
 )
-def test_the_interval_holds_the_truth_95_times_in_100(case):
+@pytest.mark.parametrize("kept", [4000, 1000])
+def test_the_interval_holds_the_truth_95_times_in_100(case, kept, monkeypatch):
+    monkeypatch.setattr(drawing, "KEPT_ROWS", kept)
     points, positions, weights = heavy_tailed(case)
     truth = rms(pdist(positions.T) - pdist(points.T), products(weights))
-    ground, rows, intervals = EuclideanTruth(points, jobs=1), WeightedRows(weights), []
+    ground, intervals = EuclideanTruth(points, jobs=1), []
     for seed in range(400):
         random = np.random.default_rng(seed)
-        errors = row_errors(ground, positions, rows, random)
-        pairs = choose_pairs(ground, rows, errors, 2000, random)
-        mapped = EuclideanTruth(positions, jobs=1).distances(pairs.first, pairs.second)
-        intervals.append(rmse_interval(pairs, mapped))
+        rows = draw_by_error(drawn(ground, positions, weights, seed=seed), random)
+        errors = Anchors(rows, random).own_errors
+        pairs = choose_pairs(rows.truth, rows.main, errors, 2000, random)
+        intervals.append(rmse_interval(pairs, rows.distances(pairs.first, pairs.second)))
     low, high = np.transpose(intervals)
     assert 0.92 <= np.mean((low <= truth) & (truth <= high)) <= 0.98
 
@@ -186,25 +212,42 @@ def test_sampled_pairs_outside_the_domain_stand_for_all_of_them():
     assert summary["rmse_all_rows_m"] == pytest.approx(rms(errors), 0.02)
 
 
-def test_neighbours_are_the_true_nearest_among_many_rows_of_any_density():
+def test_a_draw_keeps_the_few_rows_on_either_side_of_the_domain(monkeypatch):
+    monkeypatch.setattr(drawing, "KEPT_ROWS", 1000)
+    points, positions, weights = heavy_tailed("one stray row")
+    errors, rest = pdist(positions.T) - pdist(points.T), np.arange(4000) % 400
+    for inside in rest == 0, rest != 34:
+        summary = score(EuclideanTruth(points), positions, weights, inside, pairs=50_000)
+        assert (summary["scored_rows"], summary["outside_rows"]) == (sum(inside), sum(~inside))
+        assert summary["all_pairs"] == (sum(inside) == 10)
+        assert summary["rmse_m"] == pytest.approx(rms(errors, products(inside)), 0.05)
+        assert summary["rmse_all_rows_m"] == pytest.approx(rms(errors), 0.05)
+        assert 1235 in summary["outside"]["worst_pairs"][0]["rows"]
+
+
+@pytest.mark.parametrize("kept", [1000, 100_000])
+def test_neighbours_are_the_true_nearest_among_many_rows_of_any_density(kept, monkeypatch):
+    monkeypatch.setattr(drawing, "KEPT_ROWS", kept)
     random = np.random.default_rng(0)
     table = pq.read_table(PLACES, columns=["latitude", "longitude"])
     harbour = random.normal([[54], [10]], 1e-5, (2, 50_000))
     distinct = np.unique(cartesian(np.hstack([np.array(table.columns), harbour])), axis=1)
     points = random.permutation(np.hstack([distinct, distinct[:, [7] * 20_000]]), axis=1)
-    rows = random.choice(points.shape[1], 3000)
-    found = np.linalg.norm(points[:, rows] - points[:, nearest_neighbours(points, rows)], axis=0)
+    rows, found = neighbours(points, size=50_000)
+    assert len(rows) == min(kept, 10_000)
     assert found == pytest.approx(KDTree(distinct.T).query(points[:, rows].T, k=2)[0][:, 1])
 
 
-@given(st.integers(0, 1000), st.integers(1, 5), st.integers(2, 60))
-def test_a_neighbour_is_never_a_duplicate(seed, dim, count):
+@given(st.integers(0, 1000), st.integers(1, 5), st.integers(2, 60), st.sampled_from([2, 9, 60]))
+def test_a_neighbour_is_never_a_duplicate(seed, dim, count, kept):
     points = np.random.default_rng(seed).integers(-1, 2, (dim, count)).astype(float)
     matrix = cdist(points.T, points.T)
     matrix[matrix == 0] = np.inf
-    nearest = nearest_neighbours(points, np.arange(count))
-    found = np.where(nearest < 0, np.inf, matrix[np.arange(count), nearest])
-    assert np.array_equal(found, matrix.min(axis=1))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(drawing, "KEPT_ROWS", kept)
+        rows, found = neighbours(points, size=7)
+    assert len(rows) == min(kept, count) * np.isfinite(matrix).any()
+    assert np.array_equal(found, matrix.min(axis=1)[rows])
 
 
 def test_a_globe_pressed_flat_overlaps_and_a_projection_does_not():
@@ -221,11 +264,16 @@ def test_rmse_d_ignores_a_rigid_move_and_rmse_dm_is_the_matrices(monkeypatch):
     theirs, noise = random.normal(0, 100, (2, 900)), random.normal(0, 0.1, (2, 900))
     ours = np.array([[0.6, 0.8], [0.8, -0.6]]) @ (theirs + noise) + 55
     truth = rms(pdist(ours.T) - pdist(theirs.T))
-    exact = reference.compare_maps(ours, theirs, None, seed=0)
+    stream = stream_of(RowBatch.plain(ours[:0], ours)._replace(reference=theirs), size=250)
+    exact = reference.compare_maps(stream, None, seed=0)
     assert exact.mirrored
     assert exact.rmse_d_m == pytest.approx(rms(np.hypot(*noise)), rel=0.01)
     assert exact.rmse_dm_m == pytest.approx(truth, rel=1e-9)
     monkeypatch.setattr(reference, "EXACT_ROWS", 100)
-    estimate = reference.compare_maps(ours, theirs, 50_000, seed=0)
+    estimate = reference.compare_maps(stream, 50_000, seed=0)
     assert not estimate.all_pairs
     assert estimate.rmse_dm_m == pytest.approx(truth, rel=0.02)
+    monkeypatch.setattr(drawing, "KEPT_ROWS", 400)
+    streamed = reference.compare_maps(stream, None, seed=0)
+    assert (streamed.rows, streamed.rmse_d_m) == (900, exact.rmse_d_m)
+    assert streamed.rmse_dm_interval_m[0] < truth < streamed.rmse_dm_interval_m[1]

@@ -1,9 +1,9 @@
 """Read a map: one of ours, an embedding, or any table with positions beside coordinates."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +30,7 @@ from mlpmds_cli.io.points.ends import at_end, prefixes, trip_columns
 from mlpmds_cli.io.points.marks import HUGE
 from mlpmds_cli.io.points.names import find_column, geographic_pairs, list_names, match_column
 from mlpmds_cli.io.points.one_cell import has_place_column
-from mlpmds_cli.io.points.source import PointBatch, PointSource, RowCounts, open_files
+from mlpmds_cli.io.points.source import PointSource, RowCounts, open_files
 from mlpmds_cli.mds.metrics import Measured
 from mlpmds_cli.settings import MOST_DIMENSIONS, PlaceColumns, ReadOptions
 
@@ -38,15 +38,17 @@ if TYPE_CHECKING:
     from mlpmds_cli.model.model import Model
 
 _CLOUD_COLUMNS = ("point", "x", "y", "z")
+_ROW_ARRAYS = ("positions", "coordinates", "weights", "usable", "numbers")
 
 
 @dataclass(frozen=True)
 class MapTable:
-    """The n rows of a map that pass the filter.
+    """n rows of a map that pass the filter.
 
     `positions` is (dim, n) and `coordinates` (P, n), or None in a table that has none; both hold
     NaN where a row lacks them. `usable` rows have coordinates, and are not at 0/0 unless asked.
-    `axes` are the columns that the coordinates were read from.
+    `axes` are the columns that the coordinates were read from. `numbers` count from 1; a row with
+    several places, or with a shape, is here once for each point.
     """
 
     positions: Floats
@@ -56,16 +58,7 @@ class MapTable:
     carried: pa.Table
     counts: RowCounts
     axes: tuple[str, ...]
-    numbers: Ints | None = None
-
-    @property
-    def row_numbers(self) -> Ints:
-        """From 1. A row with several places, or with a shape, is here once for each point."""
-        return (
-            np.arange(1, len(self.usable) + 1, dtype=np.uint32)
-            if self.numbers is None
-            else self.numbers
-        )
+    numbers: Ints
 
     @property
     def placed(self) -> Bools:
@@ -80,6 +73,19 @@ class MapTable:
     def of_shown(self, values: Any) -> Any:
         """The shown rows of (..., n) values, with no copy if that is all of them."""
         return values if self.shown.all() else values.compress(self.shown, axis=-1)
+
+    def sliced(self, rows: slice) -> "MapTable":
+        """Some of the rows, with no counts."""
+        arrays = {name: getattr(self, name) for name in _ROW_ARRAYS}
+        some: Any = {name: each[..., rows] for name, each in arrays.items() if each is not None}
+        return replace(self, **some, carried=self.carried[rows], counts=RowCounts())
+
+
+class MapPass(NamedTuple):
+    """A map's rows in batches, and how many will be read, if that is known."""
+
+    tables: Iterator[MapTable]
+    row_count: int | None
 
 
 @dataclass(frozen=True)
@@ -187,16 +193,13 @@ class MapFile:
             "with `mlpmds run`, or name another tool's positions with `x_column` and `y_column`"
         )
 
-    def read(
-        self, read: ReadOptions, carry: Sequence[str] = (), jobs: int | None = None
-    ) -> MapTable:
+    def scan(self, read: ReadOptions, carry: Sequence[str], jobs: int | None) -> MapPass:
         """The rows, with the columns of `carry`, whose texts may be left in a dictionary."""
         columns = () if self.kind == "sample" and not self.columns else self.position_columns()
         known = self.has_coordinates(read)
         source = self._open(read if known else replace(read, features=columns), columns, carry)
         source.check_one_place()
-        table = _gather(source, columns, carry, jobs)
-        return table if known else replace(table, coordinates=None)
+        return MapPass(_tables(source, columns, carry, known, jobs), source.row_count)
 
     def _open(
         self, read: ReadOptions, columns: tuple[str, ...], carry: Sequence[str]
@@ -230,11 +233,9 @@ class EndsMapFile(MapFile):
     def has_coordinates(self, read: ReadOptions) -> bool:
         return True
 
-    def read(
-        self, read: ReadOptions, carry: Sequence[str] = (), jobs: int | None = None
-    ) -> MapTable:
+    def scan(self, read: ReadOptions, carry: Sequence[str], jobs: int | None) -> MapPass:
         """All the rows for the first end, then all for the next."""
-        tables = []
+        passes = []
         for prefix, place in self.ends.items():
             end = replace(self, ends={prefix: place})
             flags = self.added_column("in_domain"), end.added_column("in_domain")
@@ -242,25 +243,25 @@ class EndsMapFile(MapFile):
             file = MapFile(
                 self.path, self.files, [None] * len(self.files), self.schema, end.position_columns()
             )
-            table = file.read(at_end(read, place), own, jobs)
-            tables.append(replace(table, carried=table.carried.rename_columns(list(carry))))
-        return _end_to_end(tables)
+            passes.append(file.scan(at_end(read, place), own, jobs))
+        tables = (
+            replace(table, carried=table.carried.rename_columns(list(carry)))
+            for each in passes
+            for table in each.tables
+        )
+        return MapPass(tables, (count := passes[0].row_count) and count * len(passes))
 
 
-def _end_to_end(tables: list[MapTable]) -> MapTable:
+def end_to_end(tables: Sequence[MapTable]) -> MapTable:
     def joined(name: str) -> Any:
         arrays = [getattr(table, name) for table in tables]
         return None if arrays[0] is None else np.concatenate(arrays, axis=-1)
 
-    return MapTable(
-        joined("positions"),
-        joined("coordinates"),
-        joined("weights"),
-        joined("usable"),
-        joined_tables([table.carried for table in tables]),
-        sum((table.counts for table in tables), RowCounts()),
-        tuple(name for table in tables for name in table.axes),
-        joined("row_numbers"),
+    return replace(
+        tables[0],
+        **{name: joined(name) for name in _ROW_ARRAYS},
+        carried=joined_tables([table.carried for table in tables]),
+        counts=sum((table.counts for table in tables), RowCounts()),
     )
 
 
@@ -307,44 +308,31 @@ def open_map(path: PathLike, read: ReadOptions, columns: tuple[str, ...] = ()) -
     return EndsMapFile(path, files, records, schema, (), ends=ends) if ends else file
 
 
-def _gather(
-    source: PointSource, columns: tuple[str, ...], carry: Sequence[str], jobs: int | None
-) -> MapTable:
-    """All rows. Where their number is known beforehand, no row is ever held twice."""
-    schema = pa.schema(map(source.schema.field, carry))
-    batches: Iterable[PointBatch] = source.batches(schema, jobs)
-    room = source.row_count
-    if room is None:
-        batches = list(batches)
-        room = sum(batch.counts.rows for batch in batches)
-    numbers, usable, counts = np.empty(0), np.empty(room, bool), RowCounts()
-    tables: list[pa.Table] = []
-    for batch in batches:
-        weights = [] if batch.weights is None else [batch.weights]
-        axes = [*batch.coordinates, *(batch.extra[name] for name in columns), *weights]
-        if not tables:
-            numbers = np.empty((len(axes), room))
-        rows = slice(counts.rows, counts.rows + batch.counts.rows)
-        np.stack(axes, out=numbers[:, rows])
-        usable[rows], counts = batch.usable, counts + batch.counts
-        tables.append(batch.table)
+def _tables(
+    source: PointSource,
+    columns: tuple[str, ...],
+    carry: Sequence[str],
+    has_coordinates: bool,
+    jobs: int | None,
+) -> Iterator[MapTable]:
+    counts = RowCounts()
+    axes = tuple(dict.fromkeys(name for file in source.files for name in file.axes.names))
+    for batch in source.batches(pa.schema(map(source.schema.field, carry)), jobs):
+        first, counts = counts.rows + 1, counts + batch.counts
+        yield MapTable(
+            np.reshape([batch.extra[name] for name in columns], (len(columns), len(batch.usable))),
+            batch.coordinates if has_coordinates else None,
+            batch.weights,
+            batch.usable,
+            batch.table,
+            batch.counts,
+            axes,
+            np.arange(first, counts.rows + 1),
+        )
     if not counts.rows:
         raise MlpmdsError(
             f"{source.name} has no rows" + " that pass `where`" * bool(counts.rows_read)
         )
-    numbers = np.ascontiguousarray(numbers[:, : counts.rows])
-    coordinates, positions, rest = np.split(
-        numbers, np.cumsum([len(batch.coordinates), len(columns)])
-    )
-    return MapTable(
-        positions,
-        coordinates,
-        rest[0] if weights else None,
-        usable[: counts.rows],
-        joined_tables(tables),
-        counts,
-        tuple(dict.fromkeys(name for file in source.files for name in file.axes.names)),
-    )
 
 
 def joined_tables(tables: list[pa.Table]) -> pa.Table:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts.maps import MapFile, MapTable, joined_tables
+from mlpmds_cli.io.artifacts.maps import MapFile, MapPass, MapTable, joined_tables
 from mlpmds_cli.io.artifacts.models import MODEL_FILE, unpacked_model
 from mlpmds_cli.io.formats.columns import to_arrow
 from mlpmds_cli.io.points.axes import MAP_GEOMETRY, geometry_column
@@ -58,9 +58,7 @@ class ShapeMapFile(MapFile):
             sum((batch.counts for batch in batches), RowCounts()),
         )
 
-    def read(
-        self, read: ReadOptions, carry: Sequence[str] = (), jobs: int | None = None
-    ) -> MapTable:
+    def scan(self, read: ReadOptions, carry: Sequence[str], jobs: int | None) -> MapPass:
         """Points that count by area and length, each with the columns of its row."""
         from mlpmds_cli.shapes.edges import Shapes
         from mlpmds_cli.shapes.mapping import from_map
@@ -89,7 +87,8 @@ class ShapeMapFile(MapFile):
         counts = sum((batch.counts for batch in batches), RowCounts())
         axes = (geometry_column(self.schema) or self.position_columns()[0],)
         usable = np.ones(len(rows), bool)
-        return MapTable(positions, places, weights, usable, carried, counts, axes, rows + 1)
+        table = MapTable(positions, places, weights, usable, carried, counts, axes, rows + 1)
+        return MapPass(iter([table]), None)
 
     def _on_map(self, read: ReadOptions) -> ReadOptions:
         unnamed = replace(read, lat_column=None, lon_column=None, crs=None)

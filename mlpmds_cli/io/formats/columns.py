@@ -169,6 +169,27 @@ def concatenate(tables: Iterable[pa.Table], schema: pa.Schema) -> pa.Table:
     return pa.Table.from_batches([part for table in tables for part in table.to_batches()], schema)
 
 
+class CategoryCodes:
+    """Numbers the values of a column that comes in batches. Past `most`, all share that code."""
+
+    def __init__(self, name: str, most: int) -> None:
+        self._name, self._most, self._codes = name, most, dict[str, int]()
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._codes)
+
+    def of(self, column: pa.ChunkedArray, rows: Bools) -> Ints:
+        """The codes of the marked rows."""
+        codes, names = as_categories(column, self._name)
+        codes, table = codes[rows], np.zeros(len(names), np.min_scalar_type(self._most))
+        for code in np.flatnonzero(np.bincount(codes)).tolist():
+            table[code] = found = self._codes.get(names[code], len(self._codes))
+            if found < self._most:
+                self._codes[names[code]] = found
+        return table.take(codes)
+
+
 def as_categories(column: pa.ChunkedArray, name: str) -> tuple[Ints, list[str]]:
     """Each row's index into a list of the different values, which ends with a name for null."""
     if column.type.num_fields:

@@ -1,14 +1,14 @@
-"""`eval` with a reference: read another map of the same rows, and compare the two."""
+"""`eval` with a reference: read another map of the same rows beside the first."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.artifacts.maps import MapTable, open_map
+from mlpmds_cli.io.artifacts.maps import MapTable, end_to_end, open_map
 from mlpmds_cli.io.formats.columns import to_numpy
-from mlpmds_cli.quality.reference import MapComparison, compare_maps
 from mlpmds_cli.settings import ReadOptions
 
 _SAME_ROWS = "a reference must hold the same rows in the same order"
@@ -16,40 +16,41 @@ _SAME_ROWS = "a reference must hold the same rows in the same order"
 _ROUNDING = 1e-3
 
 
-def read_reference(
-    path: str, ours: MapTable, read: ReadOptions, columns: tuple[str, ...], jobs: int | None
-) -> Floats:
-    """Its (dim, n) positions: from map_x and map_y, or failing those from `columns`."""
-    file = open_map(path, read, columns)
-    if replace(file, columns=()).added_column("map_x"):
-        file = replace(file, columns=())
-    named = [*read.features, *filter(None, (read.lat_column, read.lon_column))]
-    if not all(map(file.column, named)):
-        read = ReadOptions(where=read.where, encoding=read.encoding)
-    read = replace(read, weight_column=None, alt_column=None, on_invalid="null")
-    labels = file.column("label") if ours.coordinates is None else None
-    theirs = file.read(read, [labels] if labels else [], jobs)
-    if len(theirs.usable) != len(ours.usable):
-        raise MlpmdsError(
-            f"{file.name} has {len(theirs.usable):,} rows and the map {len(ours.usable):,}; "
-            + _SAME_ROWS
-        )
-    different = _different_rows(ours, theirs, places=not read.features)
-    if different.any():
-        row = np.argmax(different) + 1
-        raise MlpmdsError(f"row {row:,} of {file.name} is not the map's row {row:,}; {_SAME_ROWS}")
-    return np.where(theirs.placed, theirs.positions, np.nan)
+class Reference:
+    """Its positions are map_x and map_y, or failing those the `columns`."""
 
+    def __init__(self, path: str, read: ReadOptions, columns: tuple[str, ...]) -> None:
+        file = open_map(path, read, columns)
+        if replace(file, columns=()).added_column("map_x"):
+            file = replace(file, columns=())
+        named = [*read.features, *filter(None, (read.lat_column, read.lon_column))]
+        if not all(map(file.column, named)):
+            read = ReadOptions(where=read.where, encoding=read.encoding)
+        self.file = file
+        self.read = replace(read, weight_column=None, alt_column=None, on_invalid="null")
 
-def compare_with(
-    ours: MapTable, reference: Floats, pairs: int | None, seed: int, jobs: int | None
-) -> MapComparison:
-    """RMSE-D and RMSE-DM, on the rows that both maps place."""
-    both = ours.shown & np.isfinite(reference).all(axis=0)
-    if np.count_nonzero(both) < 2:
-        raise MlpmdsError("fewer than two rows have a position in both the map and the reference")
-    positions, reference = ours.positions.compress(both, axis=1), reference.compress(both, axis=1)
-    return compare_maps(positions, reference, pairs, seed, jobs)
+    def beside(
+        self, tables: Iterable[MapTable], labelled: bool, jobs: int | None
+    ) -> Iterator[tuple[MapTable, Floats]]:
+        """Each batch of the map, with the (dim, n) positions of its rows here."""
+        name, label = self.file.name, self.file.column("label") if labelled else None
+        others = self.file.scan(self.read, [label] if label else [], jobs).tables
+        ahead, count, matched, wrong = next(others), 0, 0, list[int]()
+        for ours in tables:
+            count += (size := len(ours.usable))
+            while len(ahead.usable) < size and (more := next(others, None)):
+                ahead = end_to_end([ahead, more])
+            theirs, ahead = ahead.sliced(slice(size)), ahead.sliced(slice(size, None))
+            matched += len(theirs.usable)
+            if matched == count and not wrong:
+                different = _different_rows(ours, theirs, places=not self.read.features)
+                wrong = (count - size + 1 + np.flatnonzero(different)[:1]).tolist()
+                yield ours, np.where(theirs.placed, theirs.positions, np.nan)
+        total = matched + len(ahead.usable) + sum(len(each.usable) for each in others)
+        if total != count:
+            raise MlpmdsError(f"{name} has {total:,} rows and the map {count:,}; {_SAME_ROWS}")
+        for row in wrong:
+            raise MlpmdsError(f"row {row:,} of {name} is not the map's row {row:,}; {_SAME_ROWS}")
 
 
 def _different_rows(ours: MapTable, theirs: MapTable, places: bool) -> Bools:

@@ -1,17 +1,18 @@
 """From a map's table to the rows that `eval` scores."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats
+from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.maps import MapFile, MapTable, parse_flags
 from mlpmds_cli.io.artifacts.provenance import recorded_options
-from mlpmds_cli.io.formats.columns import as_categories
+from mlpmds_cli.io.formats.columns import CategoryCodes
 from mlpmds_cli.io.points.names import list_names
-from mlpmds_cli.quality.groups import Groups
-from mlpmds_cli.quality.rows import ScoredRows
+from mlpmds_cli.quality.drawing import WeightDraw
+from mlpmds_cli.quality.rows import RowBatch
 from mlpmds_cli.quality.truth import (
     EuclideanTruth,
     GeodesicTruth,
@@ -20,8 +21,10 @@ from mlpmds_cli.quality.truth import (
     fit_unit,
 )
 from mlpmds_cli.settings import ReadOptions
+from mlpmds_cli.stages.evaluate.references import Reference
+from mlpmds_cli.stages.runtime.map_reader import MapReader
 
-_MOST_GROUPS = 1000
+MOST_GROUPS = 1000
 
 
 def scoring_options(file: MapFile, read: ReadOptions, unweighted: bool) -> ReadOptions:
@@ -45,33 +48,31 @@ def _recorded_weights(file: MapFile) -> str | None:
     return file.detail("weight_column")
 
 
-def _ground_truth(
-    file: MapFile, table: MapTable, read: ReadOptions, jobs: int | None
-) -> GroundTruth:
-    coordinates = table.of_shown(table.coordinates)
+def ground_truth(reader: MapReader, rows: RowBatch) -> GroundTruth:
+    file, read, jobs, coordinates = reader.file, reader.read, reader.jobs, rows.coordinates
     if read.features:
         return EuclideanTruth(coordinates, jobs)
     if file.is_recorded and file.detail("metric") == "measured":
         raise MlpmdsError(f"{file.name} is a map of measured distances; give some as `distances`")
     if file.in_metres:
         return GeodesicTruth(coordinates, jobs, metric=file.detail("metric"))
-    return GeodesicTruth(coordinates, jobs, _own_unit(file, table))
+    return GeodesicTruth(coordinates, jobs, _own_unit(reader, coordinates, rows.positions))
 
 
-def _own_unit(file: MapFile, table: MapTable) -> float | None:
+def _own_unit(reader: MapReader, places: Floats, positions: Floats) -> float | None:
     """For a map of a matrix or of features that is held against places, the metres to its unit.
 
     A table without a record is known for one of ours by its columns, and for such a map by its
     scale.
     """
-    rows = table.of_shown(table.coordinates), table.of_shown(table.positions)
+    file, rows = reader.file, (places, positions)
     if file.in_metres is False:
         return fit_unit(*rows)
     if file.columns or could_be_metres(*rows):
         return None
     if file.added_column("in_domain"):
         raise MlpmdsError(
-            f"{file.name} is no map of {list_names(table.axes)} in metres; name the columns that "
+            f"{file.name} is no map of {list_names(reader.axes)} in metres; name the columns that "
             "it was made from with `features`, or with `lat_column` and `lon_column`; or name its "
             "positions with `x_column` and `y_column` to score it all the same; or give "
             "measured `distances`"
@@ -79,58 +80,69 @@ def _own_unit(file: MapFile, table: MapTable) -> float | None:
     return fit_unit(*rows) if file.column("label") else None
 
 
-def read_for_scoring(
-    file: MapFile, read: ReadOptions, jobs: int | None, by: str | None = None
-) -> MapTable:
-    """The table with any column `by`, and its `in_domain` or, without coordinates, its labels."""
-    carried = file.added_column("in_domain") if file.has_coordinates(read) else file.column("label")
-    table = file.read(read, list(dict.fromkeys(filter(None, (by, carried)))), jobs)
-    weights = table.shown if table.weights is None else table.of_shown(table.weights)
-    if np.count_nonzero(weights) < 2:
-        raise MlpmdsError(
-            f"{file.name} has {table.counts.describe()}, and a distance needs two that have "
-            "coordinates, a position and a weight"
-        )
-    return table
+class MapStream:
+    """Passes over the rows with coordinates and a position, grouped by any column `by`."""
+
+    def __init__(
+        self,
+        file: MapFile,
+        read: ReadOptions,
+        jobs: int | None,
+        by: str | None,
+        reference: Reference | None,
+    ) -> None:
+        self.by, self.reference, self.located = by, reference, file.has_coordinates(read)
+        self._flags = file.added_column("in_domain") if self.located else None
+        label = None if self.located else file.column("label")
+        self.reader = MapReader(file, read, [by, self._flags, label], jobs)
+        self.groups = CategoryCodes(by or "", MOST_GROUPS)
+
+    def __call__(self) -> Iterator[RowBatch]:
+        tables = self.reader.tables()
+        if self.reference is None:
+            return (self._rows(table, table.positions[:0]) for table in tables)
+        beside = self.reference.beside(tables, not self.located, self.reader.jobs)
+        return (self._rows(*each) for each in beside)
+
+    def draw(self, pairs: int | None, seed: int) -> tuple[WeightDraw, WeightDraw]:
+        """The first pass: a draw for the main figures, and one for any groups."""
+        main, grouped = WeightDraw(pairs, seed), WeightDraw(None, seed, MOST_GROUPS)
+        for batch in self():
+            main.add(batch)
+            if self.by:
+                grouped.add(batch, batch.groups)
+        if main.counts.sum() < 2:
+            raise MlpmdsError(
+                f"{self.reader.file.name} has {self.reader.counts.describe()}, and a distance "
+                "needs two that have coordinates, a position and a weight"
+            )
+        return main, grouped
+
+    def _rows(self, table: MapTable, reference: Floats) -> RowBatch:
+        inside = table.shown
+        groups: Ints = np.zeros(np.count_nonzero(table.shown), np.uint16)
+        if self._flags:
+            inside = parse_flags(table.carried.select([self._flags]), self.reader.file.name)
+        if self.by:
+            groups = self.groups.of(table.carried[self.by], table.shown)
+        if groups.max(initial=0) == MOST_GROUPS:
+            raise MlpmdsError(
+                f"{self.by} has over {MOST_GROUPS:,} different values, the most that `by` takes"
+            )
+        coordinates = table.positions[:0] if table.coordinates is None else table.coordinates
+        weights = np.ones(len(inside)) if table.weights is None else table.weights
+        arrays = coordinates, table.positions, weights, inside, table.numbers, reference
+        return RowBatch._make([*map(table.of_shown, arrays), groups])
 
 
-def scored_rows(
-    file: MapFile, table: MapTable, read: ReadOptions, reference: Floats | None, jobs: int | None
-) -> ScoredRows:
-    """The rows with coordinates and a position. A `reference` must place them all to be scored."""
-    weights = np.broadcast_to(1.0, int(np.count_nonzero(table.shown)))
-    if table.weights is not None:  # scaled, so that their products cannot overflow
-        weights = table.of_shown(table.weights) / table.weights.max()
-    flags = file.added_column("in_domain")
-    inside = parse_flags(table.carried.select([flags]), file.name) if flags else table.shown
-    reference = None if reference is None else table.of_shown(reference)
-    return ScoredRows(
-        _ground_truth(file, table, read, jobs),
-        table.of_shown(table.positions),
-        weights,
-        table.of_shown(inside),
-        table.of_shown(table.row_numbers),
-        reference if reference is not None and np.isfinite(reference).all() else None,
-    )
-
-
-def groups_of(table: MapTable, by: str) -> Groups:
-    """The shown rows, grouped by their values in a carried column."""
-    codes, names = as_categories(table.carried[by], by)
-    codes = table.of_shown(codes)
-    if (count := np.count_nonzero(np.bincount(codes))) > _MOST_GROUPS:
-        raise MlpmdsError(f"{by} has {count:,} different values, and `by` takes {_MOST_GROUPS:,}")
-    return Groups(codes, names)
-
-
-def not_scored(table: MapTable, read: ReadOptions) -> dict[str, int]:
+def not_scored(reader: MapReader) -> dict[str, int]:
     """How many rows are left out for each reason."""
-    counts = table.counts
+    counts, read = reader.counts, reader.read
     return {
         "without_coordinates": counts.rows_without_coordinates,
         "invalid": counts.rows_invalid,
         "at_zero": 0 if read.include_zero else counts.rows_at_zero,
         "marked_as_outliers": counts.rows_marked_outlier,
         "of_zero_weight": counts.rows_zero_weight,
-        "without_a_position": int(np.count_nonzero(table.usable & ~table.shown)),
+        "without_a_position": reader.unplaced,
     }

@@ -15,19 +15,20 @@ from mlpmds_cli.io.points.names import find_column
 from mlpmds_cli.io.points.rivals import read_rival, rival_file
 from mlpmds_cli.quality.cloud import CloudComparison
 from mlpmds_cli.quality.groups import score_groups
+from mlpmds_cli.quality.reference import compare_maps
 from mlpmds_cli.quality.rows import ScoredRows
 from mlpmds_cli.quality.score import Evaluation, score_map
 from mlpmds_cli.quality.truth import Forward
 from mlpmds_cli.report.wording import as_text, describe_cloud, score_sections
 from mlpmds_cli.settings import DEFAULT_SEED, ReadOptions
-from mlpmds_cli.stages.evaluate.references import compare_with, read_reference
+from mlpmds_cli.stages.evaluate.references import Reference
 from mlpmds_cli.stages.evaluate.scored_rows import (
-    groups_of,
+    MapStream,
+    ground_truth,
     not_scored,
-    read_for_scoring,
-    scored_rows,
     scoring_options,
 )
+from mlpmds_cli.threads import importing
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,8 @@ def evaluate(
             "`reference`"
         )
     model = file.own_model(model_path, "Distortion") if model_path else None
-    summary, rows = _read(file, read, settings, reference)
+    with importing("scipy.spatial"):
+        summary, rows = _read(file, read, settings, reference)
     if rows is None:
         return summary, as_text(score_sections(summary, None))
     score, report = score_map(rows, settings.pairs, settings.seed, model)
@@ -133,30 +135,36 @@ def _read(
 ) -> tuple[Evaluation, ScoredRows | None]:
     """What there is to say before scoring, and the rows to score, if they have coordinates."""
     by = settings.by and find_column(settings.by, file.schema.names, file.name)
-    table = read_for_scoring(file, read, settings.jobs, by)
-    other = compared = None
-    if reference is not None:
-        other = read_reference(reference, table, read, settings.columns, settings.jobs)
-        compared = compare_with(table, other, settings.pairs, settings.seed, settings.jobs)
-    rows = (
-        None if table.coordinates is None else scored_rows(file, table, read, other, settings.jobs)
-    )
+    other = None if reference is None else Reference(reference, read, settings.columns)
+    stream, seed = MapStream(file, read, settings.jobs, by, other), settings.seed
+    main, grouped = stream.draw(settings.pairs, seed)
+    reader, kept = stream.reader, main.kept()
+    rows = main.rows(ground_truth(reader, kept), stream) if stream.located else None
+    compared = groups = None
+    if other:
+        compared = compare_maps(rows.batches if rows else stream, settings.pairs, seed, reader.jobs)
+    if rows and by:
+        by_group = grouped.rows(rows.truth.of(grouped.kept().coordinates), stream)
+        groups = score_groups(by_group, stream.groups.names, seed)
+    if rows and compared and compared.rows < main.seen:  # only one that places all can be scored
+        stream.reference = None
+        rows = replace(rows, batch=kept._replace(reference=kept.reference[:0]))
     if rows and settings.rival:
         rows = replace(rows, rival=_rival(settings.rival, rows))
     summary = Evaluation(
         score=None,
         unit=rows.truth.unit if rows else "",
         metres_per_unit=rows.truth.metres_per_unit if rows else None,
-        coordinate_columns=list(table.axes) if rows else [],
-        dim=len(table.positions),
+        coordinate_columns=list(reader.axes) if rows else [],
+        dim=len(kept.positions),
         weight_column=read.weight_column,
-        rows=table.counts.rows,
-        not_scored=not_scored(table, read),
+        rows=reader.counts.rows,
+        not_scored=not_scored(reader),
         seed=settings.seed,
         reference=compared,
         of_shapes=isinstance(file, ShapeMapFile) or None,
         by=by,
-        groups=score_groups(rows, groups_of(table, by), settings.seed) if rows and by else None,
+        groups=groups,
     )
     return summary, rows
 
