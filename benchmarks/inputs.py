@@ -58,6 +58,15 @@ def gazetteer(rows: int = GAZETTEER_ROWS) -> Path:
     )
 
 
+def tenfold() -> Path:
+    def write(path: Path) -> None:
+        with pq.ParquetWriter(path, pq.read_schema(gazetteer())) as writer:
+            for seed in range(10):
+                writer.write_table(generate_gazetteer(GAZETTEER_ROWS, seed))
+
+    return cached("gazetteer-tenfold.parquet", write)
+
+
 def region(name: str) -> Path:
     """One of five cuts of the real places."""
     places = pq.read_table(PLACES)

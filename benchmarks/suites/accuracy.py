@@ -97,9 +97,23 @@ def compare(name: str, points: Path, target: float | None = 1.001) -> Row:
     )
 
 
+def nearest_depots(name: str) -> Row:
+    """How often the nearest of 200 random places on the map is not the nearest on the Earth."""
+    points = region(name.lower())
+    latitude, longitude = np.array(pq.read_table(points, columns=["latitude", "longitude"]).columns)
+    x, y = written("run", points)
+    drawn = np.random.default_rng(0).permutation(len(x))
+    depots, rows = np.meshgrid(drawn[:200], drawn[200:5200])
+    true = GEOD.inv(longitude[rows], latitude[rows], longitude[depots], latitude[depots])[2]
+    on_map = np.hypot(x[rows] - x[depots], y[rows] - y[depots])
+    wrong = np.mean(true.argmin(axis=1) != on_map.argmin(axis=1))
+    return Row(f"the nearest of 200 depots, {name}", "geodesics", f"{wrong:.1%} are another depot")
+
+
 def rows() -> Iterator[Row]:
     for name in "world", "Americas", "Europe", "USA", "Greece":
         yield compare(name, region(name.lower()), 1.005 if name == "world" else 1.001)
+    yield from map(nearest_depots, ("world", "USA"))
     for name, codes in COUNTRIES.items():
         yield compare(name, countries(codes))
     yield compare("a generated ship's track", voyage())

@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterator
 
 from benchmarks.harness import WORK, Row, faster, measure, memory, mlpmds, once, peer
-from benchmarks.inputs import gazetteer, region
-from benchmarks.suites.learning import tenfold
+from benchmarks.inputs import gazetteer, region, tenfold
 
 TITLE = "Judging and drawing a map"
 

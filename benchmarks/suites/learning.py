@@ -4,8 +4,6 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
 from benchmarks.harness import (
     WORK,
     Row,
@@ -18,27 +16,11 @@ from benchmarks.harness import (
     python,
     within,
 )
-from benchmarks.inputs import (
-    GAZETTEER_ROWS,
-    cached,
-    gazetteer,
-    generate_gazetteer,
-    region,
-    some_places,
-)
+from benchmarks.inputs import gazetteer, region, some_places, tenfold
 
 TITLE = "Learning and projecting in one run"
 OURS, THEIRS = WORK / "learning-a.parquet", WORK / "learning-b.parquet"
-AEQD = "read, pyproj aeqd, write"
-
-
-def tenfold() -> Path:
-    def write(path: Path) -> None:
-        with pq.ParquetWriter(path, pq.read_schema(gazetteer())) as writer:
-            for seed in range(10):
-                writer.write_table(generate_gazetteer(GAZETTEER_ROWS, seed))
-
-    return cached("gazetteer-tenfold.parquet", write)
+AEQD, POLARS = "read, pyproj aeqd, write", "Polars, spherical aeqd"
 
 
 def run(points: Path) -> list[str]:
@@ -47,13 +29,16 @@ def run(points: Path) -> list[str]:
 
 def rows() -> Iterator[Row]:
     job = "`run`, 4.7M rows"
-    ours, aeqd = measure(run(gazetteer()), peer("aeqd", gazetteer(), THEIRS))
+    peers = (peer(name, gazetteer(), THEIRS) for name in ("polars_aeqd", "aeqd"))
+    ours, polars, aeqd = measure(run(gazetteer()), *peers)
+    yield within(job, POLARS, ours, polars, at_most=1.2)
     yield faster(job, AEQD, ours, aeqd, at_least=3)
     recipe = once(peer("recipe", gazetteer(), THEIRS))
     yield faster(job, "the paper's recipe in scikit-learn", ours, recipe, at_least=15)
     yield memory(job, ours, under_mb=600)
 
-    (large,) = measure(run(tenfold()), repeats=2)
+    large, polars = measure(run(tenfold()), peer("polars_aeqd", tenfold(), THEIRS), repeats=3)
+    yield faster("`run`, 47M rows", POLARS, large, polars, at_least=1.4)
     yield within("`run`, 47M rows", "4.7M rows", large, ours, at_most=11)
     ratio = large.peak_mb / ours.peak_mb
     yield Row(

@@ -24,10 +24,11 @@ from benchmarks.harness import (
     python,
     within,
 )
-from benchmarks.inputs import GAZETTEER_ROWS, PLACES, cached, gazetteer
+from benchmarks.inputs import GAZETTEER_ROWS, PLACES, cached, gazetteer, tenfold
 from mlpmds_cli.threads import MOST_DEFAULT_THREADS
 
 TITLE = "Projecting"
+POLARS = "Polars, spherical aeqd"
 WIDE_ROWS = 1_000_000
 SMALL_FILES = 3000
 MODEL, OURS, THEIRS = (
@@ -115,11 +116,16 @@ def project(points: Path, *flags: str) -> list[str]:
 
 def parquet_rows() -> Iterator[Row]:
     job, plain = "`project`, 4.7M rows of Parquet", "read and write, with two more columns"
-    peers = (peer(name, gazetteer(), THEIRS) for name in ("aeqd", "plain_copy"))
-    ours, aeqd, copy = measure(project(gazetteer()), *peers, repeats=3)
+    names = "polars_aeqd", "threaded_laea", "aeqd", "plain_copy"
+    peers = (peer(name, gazetteer(), THEIRS) for name in names)
+    ours, polars, laea, aeqd, copy = measure(project(gazetteer()), *peers)
+    yield faster(job, POLARS, ours, polars, at_least=1.6)
+    yield faster(job, "pyproj laea in threads", ours, laea, at_least=2)
     yield faster(job, "read, pyproj aeqd, write", ours, aeqd, at_least=4)
     yield within(job, plain, ours, copy, at_most=0.7)
     yield memory(job, ours, under_mb=600)
+    ours, polars = measure(project(tenfold()), peer("polars_aeqd", tenfold(), THEIRS), repeats=3)
+    yield faster("`project`, 47M rows of Parquet", POLARS, ours, polars, at_least=2)
     for job, points in (
         ("`project`, 4.7M rows in one row group", one_row_group()),
         ("`project`, 1M rows of 57 columns", wide()),

@@ -3,11 +3,12 @@
 import click
 
 from mlpmds_cli.cli import options
+from mlpmds_cli.cli.help import GroupedCommand
 from mlpmds_cli.cli.reporting import Outcome, reported
 from mlpmds_cli.settings import GOALS, DesignSettings, ReadOptions, Workers
 
 
-@click.command("design")
+@click.command("design", cls=GroupedCommand)
 @click.argument("paths", metavar="[REGION]...", nargs=-1, type=click.Path(readable=False))
 @options.output("The CRS: .wkt or .json, or with --standard .prj.", required=False)
 @options.single(

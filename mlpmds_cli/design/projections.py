@@ -128,7 +128,11 @@ class Designed(ABC):
     def _stored(self, kind: str, arrays: dict[str, Any], parameters: dict[str, Any]) -> Stored:
         footprint = self.footprint
         arrays = arrays | {"linear": self.linear, "offset": self.offset, "outline": self.outline}
-        arrays |= {f"footprint_{name}": part for name, part in footprint._asdict().items()}
+        arrays |= {
+            "footprint_corner": footprint.corner,
+            "footprint_size": footprint.size,
+            "footprint_cells": footprint.cells,
+        }
         parameters = parameters | {"bounds": list(self.bounds)}
         return Stored(arrays, {"projection": kind, "parameters": parameters})
 
@@ -137,7 +141,9 @@ class Designed(ABC):
         arrays = stored.arrays
         return {name: arrays[name] for name in ("linear", "offset", "outline")} | {
             "bounds": Bounds(*stored.details["parameters"]["bounds"]),
-            "footprint": Footprint(*(arrays[f"footprint_{name}"] for name in Footprint._fields)),
+            "footprint": Footprint(
+                arrays["footprint_corner"], arrays["footprint_size"], arrays["footprint_cells"]
+            ),
         }
 
 

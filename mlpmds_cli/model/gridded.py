@@ -84,7 +84,9 @@ class Gridded(OnBase):
         return about | {"domain_margin": float(self.base.domain.margin)}
 
     def stored(self) -> Stored:
-        arrays = {f"grid_{name}": array for name, array in vars(self.corrections).items()}
+        grid = self.corrections
+        arrays = {"grid_low": grid.low, "grid_high": grid.high}
+        arrays |= {"grid_lines": grid.lines, "grid_values": grid.values}
         return self.base.stored() | Stored(arrays, {"projection": "gridded"})
 
     @classmethod
