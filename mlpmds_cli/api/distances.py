@@ -10,8 +10,8 @@ from mlpmds_cli.api.inputs import column_names
 from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.matrices.directed import DistanceTable, from_matrix
-from mlpmds_cli.io.matrices.distances import LabelledMatrix
-from mlpmds_cli.io.matrices.tables import from_long, read_distances
+from mlpmds_cli.io.matrices.labels import LabelledMatrix, match_labels
+from mlpmds_cli.io.matrices.tables import from_long, is_long, read_distances
 from mlpmds_cli.io.multiview.id_tables import IdTable
 from mlpmds_cli.io.points.ids import IdIndex
 from mlpmds_cli.io.points.names import find_column, match_column
@@ -40,12 +40,23 @@ def join_distances(
 def _table(distances: Any) -> DistanceTable:
     if isinstance(distances, str | PathLike):
         return read_distances(distances)
-    labels = None
-    if hasattr(distances, "iloc") and set(distances.index) == set(distances.columns):
-        labels, distances = list(map(str, distances.index)), distances[distances.index].to_numpy()
+    if hasattr(distances, "iloc") and _is_pivoted(distances):
+        rows, columns = (list(map(str, each)) for each in distances.axes)
+        labelled = match_labels(rows, columns, np.array(distances, float), "distances")
+        return from_matrix(labelled, "distances")
     if names := column_names(distances):
         return from_long(IdTable("distances", pa.table({name: distances[name] for name in names})))
     matrix = np.array(distances, float, ndmin=2)
     if matrix.shape != (len(matrix),) * 2:
         raise MlpmdsError("distances must be a square matrix, or a table of from, to and value")
-    return from_matrix(LabelledMatrix(labels, matrix), "distances")
+    return from_matrix(LabelledMatrix(None, matrix), "distances")
+
+
+def _is_pivoted(frame: Any) -> bool:
+    """Whether a data frame has origins for its index and destinations for its columns."""
+    if hasattr(frame.index, "step") and hasattr(frame.columns, "step"):  # it has no labels
+        return False
+    if frame.columns.name or set(frame.index) == set(frame.columns):
+        return True
+    names = column_names(frame)
+    return not (hasattr(frame.index, "step") or (names and is_long(names)))

@@ -114,3 +114,31 @@ def test_marks_of_two_kinds_and_one_among_true_distances(read):
 def test_errors_name_the_cause(read, text, message):
     with pytest.raises(MlpmdsError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("shape", [(6, 6), (7, 6), (5, 6), (8, 2), (8, 3), (2, 9)])
+@pytest.mark.parametrize(("spell", "shift"), [("{:05}", 1), ("{}", 20), ("p{}", 20)])
+@pytest.mark.parametrize("corner", [None, "id"])
+def test_origins_by_destinations_are_pairs(read, tmp_path, shape, spell, shift, corner):
+    places = np.random.default_rng(0).uniform(0, 60, (30, 2))
+    rows, columns = np.arange(shape[0]), shift + np.arange(shape[1])
+    matrix, name = squareform(pdist(places)), spell.format
+    frame = pd.DataFrame(matrix[np.ix_(rows, columns)], map(name, rows), map(name, columns))
+    true = {
+        tuple(sorted((name(i), name(j)))): matrix[i, j] for i in rows for j in columns if i != j
+    }
+    assert as_dict(read(frame.to_csv(index_label=corner))) == pytest.approx(true)
+    if shape[1] > 3:
+        frame.to_parquet(tmp_path / "d.parquet")
+        assert as_dict(read_distances(tmp_path / "d.parquet")) == pytest.approx(true)
+
+
+@pytest.mark.parametrize("top", ["New.York,X7,Rome", "NY,7,Rom", "V1,V2,V3", "0,1,2"])
+def test_columns_may_spell_the_rows_otherwise(read, top):
+    table = read(f",{top}\nNew York,0,3,4.5\n7.0,3,0,5\nRome,4.5,5,0\n")
+    assert (table.ids, table.pairs.values.tolist()) == (["New York", "7", "Rome"], [3, 4.5, 5])
+
+
+def test_one_odd_label_over_a_zero_is_refused(read):
+    with pytest.raises(MlpmdsError, match="row '92' and the column '500'"):
+        read(",64,7,500\n64,0,3,4\n7,3,0,5\n92,4,5,0\n")

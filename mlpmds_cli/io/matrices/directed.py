@@ -8,9 +8,10 @@ import numpy as np
 
 from mlpmds_cli.arrays import Bools, Floats, Ints, sum_by
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.matrices.distances import LabelledMatrix, check_labels, complete_triangle
+from mlpmds_cli.io.matrices.distances import check_labels, complete_triangle
+from mlpmds_cli.io.matrices.labels import LabelledMatrix
 from mlpmds_cli.io.matrices.no_route import false_zeros, no_route
-from mlpmds_cli.io.multiview.id_tables import numbered
+from mlpmds_cli.io.multiview.id_tables import merge_ids, numbered
 from mlpmds_cli.mds.pairs import Pairs
 from mlpmds_cli.units import format_names
 
@@ -80,6 +81,10 @@ class _BothWays(NamedTuple):
 def from_matrix(matrix: LabelledMatrix, name: str) -> DistanceTable:
     """Rows are origins, and columns destinations."""
     values, count = matrix.distances, len(matrix.distances)
+    if matrix.labels and matrix.destinations:
+        ids, (rows, columns) = merge_ids([matrix.labels, matrix.destinations])
+        entries = Entries(rows.repeat(len(columns)), np.tile(columns, count), values.ravel())
+        return from_entries(entries, ids, name, "")
     check_labels(matrix.labels, count, name)
     ids, upper = matrix.labels or numbered(count), ~np.tri(count, dtype=bool)
     own = values.diagonal().copy()

@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from mlpmds_cli.io.files.streams import PathLike, input_name
 from mlpmds_cli.io.formats.readers import sniff_format
 from mlpmds_cli.io.formats.registry import load
 from mlpmds_cli.io.matrices.grids import read_grid
+from mlpmds_cli.io.matrices.labels import LabelledMatrix
 from mlpmds_cli.io.matrices.no_route import false_zeros, no_route
 from mlpmds_cli.mds.pairs import Pairs
 
@@ -20,13 +20,6 @@ _MAX_BYTES = 10 * MAX_MATRIX_POINTS**2  # float64 values, a mask and labels
 # Of the largest distance. Rounding to float32 leaves a tenth of this.
 _ROUNDING = 1e-6
 _MASKS = ("mask", "masks", "visible", "visibility")
-
-
-class LabelledMatrix(NamedTuple):
-    """(n, n) float64 distances; NaN marks a hidden pair."""
-
-    labels: list[str] | None
-    distances: Floats
 
 
 def only_matrix(matrices: dict[str, LabelledMatrix], file: str) -> LabelledMatrix:
@@ -45,7 +38,7 @@ def read_matrices(path: PathLike, encoding: str | None = None) -> dict[str, Labe
 
 
 def read_unchecked(path: PathLike, encoding: str | None) -> dict[str, LabelledMatrix]:
-    """The square matrices in a file, as they are. Only NPY and NPZ hold more than one."""
+    """The matrices in a file, as they are. Only NPY and NPZ hold more than one."""
     file, file_format = input_name(path), sniff_format(path, encoding)
     if file_format.arrays:
         return _unpack(load(file_format.arrays)(path, _MAX_BYTES), file)
@@ -53,8 +46,10 @@ def read_unchecked(path: PathLike, encoding: str | None) -> dict[str, LabelledMa
         raise MlpmdsError(
             f"{file} is {file_format.label}; give a distance matrix as CSV, NPY or NPZ"
         )
-    labels, values = read_grid(path, encoding, MAX_MATRIX_POINTS)
-    return {"distances": LabelledMatrix(labels, _square(values, file))}
+    grid = read_grid(path, encoding, MAX_MATRIX_POINTS)
+    if not grid.destinations:
+        grid = grid._replace(distances=_square(grid.distances, file))
+    return {"distances": grid}
 
 
 def _unpack(arrays: dict[str, np.ndarray], file: str) -> dict[str, LabelledMatrix]:
@@ -122,7 +117,13 @@ def _square(values: np.ndarray, file: str) -> Floats:
 
 
 def _checked(matrix: LabelledMatrix, where: str) -> LabelledMatrix:
-    labels, distances = matrix
+    labels, distances, destinations = matrix
+    if destinations:
+        odd = min(set(destinations) ^ set(labels or ()), default=destinations[0])
+        raise MlpmdsError(
+            f"{where}: its rows and columns have different labels, such as {odd!r}; a view's "
+            "matrix has the same points on both sides"
+        )
     check_labels(labels, len(distances), where)
 
     def refuse(bad: np.ndarray, rule: str, both: bool = False, worst: bool = False) -> None:

@@ -1,7 +1,8 @@
-"""A square of numbers in a text file, and the labels that may stand above it or beside it."""
+"""A grid of numbers in a text file, and the labels that may stand above it or beside it."""
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -14,7 +15,9 @@ from mlpmds_cli.io.formats.columns import text_column
 from mlpmds_cli.io.formats.readers import Input
 from mlpmds_cli.io.formats.text.dialect import Row, is_blank, is_comment
 from mlpmds_cli.io.formats.text.reader import TextReader, open_text
+from mlpmds_cli.io.matrices.labels import LabelledMatrix, match_labels
 from mlpmds_cli.io.matrices.no_route import parse_distances
+from mlpmds_cli.io.multiview.id_tables import id_text
 
 
 class _Line(NamedTuple):
@@ -27,13 +30,11 @@ class _Line(NamedTuple):
     blank: bool
 
 
-def read_grid(
-    path: PathLike, encoding: str | None, max_points: int
-) -> tuple[list[str] | None, Floats]:
-    """The labels, and (n, n) values with NaN for blanks; (m,) values from one row or column."""
+def read_grid(path: PathLike, encoding: str | None, max_points: int) -> LabelledMatrix:
+    """Any labels, and the values with NaN for blanks; (m,) values from one row or column."""
     name, file = input_name(path), _open(path, encoding)
     if len(file.dialect.names) == 1 and not _is_spaced(file):
-        return None, _read_column(file, max_points)
+        return LabelledMatrix(None, _read_column(file, max_points))
     lines: list[_Line] = []
     top: list[str] = []
     for row in _rows(file):
@@ -49,8 +50,8 @@ def read_grid(
     if not top:
         raise MlpmdsError(f"{name} holds no numbers")
     if len(lines) == 1:
-        return None, _values(lines, 0, len(top), name)[0]
-    return _split(lines, top, name)
+        return LabelledMatrix(None, _values(lines, 0, len(top), name)[0])
+    return _labelled_both_ways(lines, top, name) or _split(lines, top, name)
 
 
 def first_rows(path: PathLike, encoding: str | None, count: int) -> list[list[str]]:
@@ -106,7 +107,56 @@ def _is_title(line: _Line) -> bool:
     return 0 in line.words and filled == 1
 
 
-def _split(lines: list[_Line], top: list[str], name: str) -> tuple[list[str] | None, Floats]:
+def _labelled_both_ways(lines: list[_Line], top: list[str], name: str) -> LabelledMatrix | None:
+    """A table of any shape with ids above and beside it, round a corner that is no number."""
+    first, *rest = (line for line in lines if not line.blank)
+    width = max(index + 1 for index, cell in enumerate(top) if cell)
+    # R leaves the corner out.
+    start = int(not any(np.isfinite(line.values[width:]).any() for line in rest))
+    columns, rows = top[start:width], [line.first for line in rest]
+    if not (
+        rest
+        and columns
+        and all(len(line.values) > len(columns) for line in rest)
+        and all(_is_id(top[at], at in first.words) for at in range(start, width))
+        and all(_is_id(line.first, 0 in line.words) for line in rest)
+        and not (start and np.isfinite(first.values[0]))
+        and (start or (0 in rest[0].words and first.words.keys() != {0}) or len(first.words) > 1)
+    ):
+        return None
+    if start and _lacks_labels(first, rest, width):
+        return None
+    return match_labels(rows, columns, _values(rest, 1, len(columns), name), name)
+
+
+def _lacks_labels(first: _Line, rest: list[_Line], width: int) -> bool:
+    """Whether it is a square with labels on one side only, or with none and a blank diagonal."""
+    lines, corner_only = [first, *rest], first.words.keys() == {0}
+    if corner_only and _is_matrix(lines, 1, width):
+        return True
+    if 0 in rest[0].words:
+        return False
+    if 0 in first.words:
+        counted = corner_only and (np.diff([line.values[0] for line in rest]) == 1).all()
+        return not counted and _is_matrix(rest, 0, width)
+    diagonal = (line.values[at] for at, line in enumerate(lines))
+    return not first.words and width == len(lines) and not any(map(np.isfinite, diagonal))
+
+
+def _is_id(cell: str, is_word: bool) -> bool:
+    return is_word or bool(re.fullmatch(r"\w+", id_text(cell)))
+
+
+def _is_matrix(lines: list[_Line], start: int, end: int) -> bool:
+    """Whether these cells are a square that is symmetric, or least on its diagonal."""
+    if len(lines) != end - start:
+        return False
+    values = np.array([line.values[start:end] for line in lines])
+    nearer = (values > 0) & (values < values.diagonal()[:, None])
+    return bool(nearer.mean() < 0.1) or np.array_equal(values, values.T, equal_nan=True)
+
+
+def _split(lines: list[_Line], top: list[str], name: str) -> LabelledMatrix:
     """Tell the labels from the values: by their text, or else by the shape that is left."""
     filled = [line for line in lines if not line.blank]
     first, rest = filled[0], filled[1:] or filled
@@ -123,13 +173,10 @@ def _split(lines: list[_Line], top: list[str], name: str) -> tuple[list[str] | N
         body = [line for line in lines if not (above and line.number <= first.number)][:width]
     values = _values(body, int(beside), len(body), name)
     columns = [label for label in top if label][-len(body) :] if above else None
-    if not beside:
-        return columns, values
-    labels = [line.first for line in body]
-    if columns and columns != labels and sorted(columns) == sorted(labels):
-        places = {label: at for at, label in enumerate(columns)}
-        values = values[:, [places[label] for label in labels]]
-    return labels, values
+    labels = [line.first for line in body] if beside else columns
+    if beside and labels and columns and len(columns) == len(labels):
+        return match_labels(labels, columns, values, name)
+    return LabelledMatrix(labels and list(map(id_text, labels)), values)
 
 
 def _ends_filled(line: _Line, width: int) -> bool:
@@ -148,7 +195,7 @@ def _values(lines: list[_Line], start: int, count: int, name: str) -> Floats:
         if np.isfinite(cells[count:]).any() or len(cells) < (index if triangle else count):
             raise MlpmdsError(
                 f"{where} has {len(cells):,} values and the matrix {len(lines):,} rows; "
-                "a distance matrix is square"
+                "a distance matrix is square, unless its rows and columns all have labels"
             )
         values[index, : len(cells)] = cells[:count]
     return values

@@ -1,8 +1,10 @@
 """Tables of measured distances: a matrix, or a long table with a row for each pair."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
@@ -11,8 +13,9 @@ from mlpmds_cli.io.formats.numbers import holds_numbers, parse_numbers
 from mlpmds_cli.io.formats.readers import Input, sniff_format
 from mlpmds_cli.io.formats.text.reader import open_text
 from mlpmds_cli.io.matrices.directed import DistanceTable, Entries, from_entries, from_matrix
-from mlpmds_cli.io.matrices.distances import LabelledMatrix, only_matrix, read_unchecked
+from mlpmds_cli.io.matrices.distances import only_matrix, read_unchecked
 from mlpmds_cli.io.matrices.grids import first_rows
+from mlpmds_cli.io.matrices.labels import LabelledMatrix, match_labels
 from mlpmds_cli.io.matrices.no_route import parse_distances
 from mlpmds_cli.io.multiview.id_tables import IdTable, find, merge_ids, read_id_table
 from mlpmds_cli.io.points.names import find_column, geographic_pairs, list_names
@@ -41,15 +44,20 @@ def read_distances(
         table = None
     else:
         table = read_id_table(path, encoding, lambda cells: set(columns[:2]) <= set(cells))
-    if table is not None and (matrix := _labelled_square(table)) is None:
+    if table is not None and (columns or (matrix := _labelled_matrix(table)) is None):
         return from_long(table, columns, weight_column)
     if weight_column:
         raise MlpmdsError(f"{name} is a matrix; for `weight_column`, give a row for each pair")
     return from_matrix(matrix or only_matrix(read_unchecked(path, encoding), name), name)
 
 
-def _labelled_square(table: IdTable) -> LabelledMatrix | None:
-    """A sheet or a pivoted data frame: its first or last column has the names of the others."""
+def is_long(names: Sequence[str]) -> bool:
+    """Whether a table with these columns is taken to have a row for each pair."""
+    return len(names) <= _MOST_UNNAMED_COLUMNS or bool(_ends(names) or geographic_pairs(names))
+
+
+def _labelled_matrix(table: IdTable) -> LabelledMatrix | None:
+    """A sheet or a pivoted data frame: its first or last column has the labels of the rows."""
     names = table.names
     if len(table.table) == len(names) - 1:
         for beside in names[0], names[-1]:
@@ -57,7 +65,16 @@ def _labelled_square(table: IdTable) -> LabelledMatrix | None:
             if {*labels, beside} == set(names):
                 values = [_values(table, label) for label in labels]
                 return LabelledMatrix(labels, np.column_stack(values))
-    return None
+    if is_long(names):
+        return None
+    # pandas stores the index last.
+    indexed = (table.table.schema.pandas_metadata or {}).get("index_columns") == names[-1:]
+    beside, others = (names[-1], names[:-1]) if indexed else (names[0], names[1:])
+    rows, codes = table.ids(beside)
+    if len(rows) < len(codes) or pa.types.is_floating(table.table[beside].type):
+        return None
+    cells = np.column_stack([_values(table, label) for label in others])
+    return match_labels([rows[code] for code in codes], others, cells, table.file)
 
 
 def from_long(
@@ -136,8 +153,23 @@ def _long_text(path: PathLike, encoding: str | None) -> IdTable | None:
     widths = [len(row) for row in rows if sum(map(bool, row)) > 1]
     if not widths or not 3 <= min(widths) == max(widths) <= _MOST_UNNAMED_COLUMNS:
         return None
-    if len(widths) <= widths[0] + 1:
+    if len(widths) <= widths[0] + 1 or _has_few_destinations(rows[-len(widths) :]):
         return None
     headed = not any(letter.isdigit() for letter in rows[0][2][:1])
     reader = open_text(Input(str(path), encoding=encoding), header=headed)
     return IdTable(input_name(path), reader.read(), reader.decimal_comma)
+
+
+def _has_few_destinations(rows: list[list[str]]) -> bool:
+    """Whether a narrow table has a row for each origin: its second column cannot be ids."""
+    top, *body = rows
+    if any(len(row) != len(top) for row in body) or geographic_pairs(top):
+        return False
+    origins, seconds = ({row[at] for row in body} for at in (0, 1))
+    if len(origins) < len(body) or any(re.fullmatch(r"\d+[.,]\d+", cell) for cell in top):
+        return False
+    if not top[0] and len(top) == 3:
+        return True
+    fractions = any(re.fullmatch(r"\d+[.,]\d*[1-9]\d*", cell) for cell in seconds - origins)
+    named = not any(cell[:1].isdigit() for cell in origins)
+    return fractions or (named and all(cell[:1].isdigit() for cell in seconds))

@@ -62,7 +62,7 @@ class IdTable:
         if column.type.num_fields:
             raise MlpmdsError(f"{self.file}: the column {name!r} holds {column.type}, not ids")
         encoded = column.dictionary_encode(null_encoding="encode")
-        texts = [_id_text(value) for value in encoded.dictionary.to_pylist()]
+        texts = [id_text(value) for value in encoded.dictionary.to_pylist()]
         codes = to_numpy(encoded.indices)
         if "" in texts or not is_valid(column).all():
             row = int((codes == texts.index("")).argmax())
@@ -121,7 +121,7 @@ def numbered(count: int) -> list[str]:
     return [str(number) for number in range(count)]
 
 
-def _id_text(value: object) -> str:
+def id_text(value: object) -> str:
     """An id as text. pandas writes 12 as 12.0 in a column that ever held a blank."""
     text = "" if value is None or value != value else str(value).strip()
     return text[:-2] if text.endswith(".0") and INTEGER.fullmatch(text[:-2]) else text

@@ -96,7 +96,7 @@ def read_views(
         matrices = read_matrices(file, encoding)
         for inner, matrix in matrices.items():
             view = name if len(matrices) == 1 else inner if len(files) == 1 else f"{name}:{inner}"
-            parts.append(_View(view, *matrix))
+            parts.append(_View(view, matrix.labels, matrix.distances))
         _check_size([len(part.distances) for part in parts if isinstance(part, _View)])
     _check_row_counts(row_counts, files)
     keypoints = [part for part in parts if isinstance(part, Keypoints)]
