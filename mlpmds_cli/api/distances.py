@@ -24,9 +24,8 @@ def join_distances(
     """The (2, m) degrees of the rows that `distances` names, and their pairs."""
     table, names = _table(distances), column_names(X)
     rows: Ints = np.arange(coordinates.shape[1])
-    if isinstance(distances, np.ndarray | list) and not column_names(distances):
-        if table.pairs.count != len(rows):
-            raise MlpmdsError(f"the matrix has {table.pairs.count} rows, and X has {len(rows)}")
+    if not table.labelled:
+        table.check_rows(len(rows), "X")
     else:
         column = find_column(id_column, names, "X") if id_column else match_column("id", names)
         ids = X[column] if column else X.index if hasattr(X, "iloc") else rows

@@ -19,7 +19,7 @@ from mlpmds_cli.io.formats.writers import output_format, write_table
 from mlpmds_cli.io.matrices.directed import DistanceTable, TableFacts
 from mlpmds_cli.io.matrices.tables import read_distances
 from mlpmds_cli.io.points.batches import PointBatch
-from mlpmds_cli.io.points.ids import IdIndex, find_id_column
+from mlpmds_cli.io.points.ids import IdIndex, find_id_column, rows_in_order
 from mlpmds_cli.io.points.source import PointSource
 from mlpmds_cli.mds.measured import embed_pairs
 from mlpmds_cli.mds.metrics import Measured
@@ -174,9 +174,12 @@ def _join(
 ) -> tuple[DistanceTable, PointBatch, Bools]:
     """The table, the row of each of its items, and which of those there is to learn from."""
     assert measured.distances is not None
-    column = find_id_column(source.schema.names, measured.id_column, source.name)
     table = read_distances(measured.distances, read.encoding, measured.pair_columns)
-    rows = IdIndex(table.ids, table.name).rows(source, column, carry, jobs)
+    if table.labelled:
+        column = find_id_column(source.schema.names, measured.id_column, source.name)
+        rows = IdIndex(table.ids, table.name).rows(source, column, carry, jobs)
+    else:
+        rows = rows_in_order(source, table, carry)
     return table, rows, table.known(rows.usable)
 
 

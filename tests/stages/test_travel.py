@@ -148,3 +148,13 @@ def test_the_spline_is_scipys_and_the_grid_follows_it():
     expected = RBFInterpolator(knots.T, np.sin(knots).T, kernel="linear", degree=1)(points.T).T
     assert spline(points) == pytest.approx(expected, abs=1e-3)
     assert Grid.of(spline, knots, 128)(points) == pytest.approx(expected, abs=3e-3)
+
+
+def test_a_matrix_without_labels_goes_by_position(tmp_path):
+    (points := tmp_path / "p.csv").write_text("id,lat,lon\n2,45,5\n0,45.1,5\n1,45.2,5\n")
+    (matrix := tmp_path / "d.csv").write_text("0,4,10\n4,0,6\n10,6,0\n")
+    call("run", points, "--distances", matrix, "-o", out := tmp_path / "o.csv")
+    assert pdist(pd.read_csv(out)[AXES[:2]]) == pytest.approx([4, 10, 6], rel=0.02)
+    assert figures("eval", out, "--distances", matrix)["relative_error"] < 0.02
+    points.write_text(points.read_text() + "3,45.3,5\n")
+    assert "without labels" in call("run", points, "--distances", matrix, "-o", out, code=1).stderr

@@ -1,7 +1,7 @@
 """Distances as they were measured, each way, and the one distance of a pair that MDS needs."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,12 +41,25 @@ class TableFacts(NamedTuple):
 
 @dataclass(frozen=True)
 class DistanceTable:
-    """The `pairs` of the items with these `ids`, from the file called `name`."""
+    """The `pairs` of the items with these `ids`, from the file called `name`.
+
+    Unless it is `labelled`, the ids only count its rows.
+    """
 
     name: str
     ids: list[str]
     pairs: Pairs
     facts: TableFacts
+    labelled: bool = True
+
+    def check_rows(self, count: int, places: str) -> None:
+        """A matrix without labels needs one row of the places for each of its own."""
+        if count != len(self.ids):
+            raise MlpmdsError(
+                f"{self.name} is a matrix of {len(self.ids):,} rows without labels, and {places} "
+                f"has {'more' if count > len(self.ids) else f'{count:,}'}; label the matrix with "
+                "ids, or give just its places, in its order, and project the others afterwards"
+            )
 
     def known(self, located: Bools) -> Bools:
         """Which items there is to learn from: the `located` ones that have a pair among those."""
@@ -87,7 +100,7 @@ def from_matrix(matrix: LabelledMatrix, name: str) -> DistanceTable:
         return from_entries(entries, ids, name, "")
     check_labels(matrix.labels, count, name)
     ids, upper = matrix.labels or numbered(count), ~np.tri(count, dtype=bool)
-    own = values.diagonal().copy()
+    own, labelled = values.diagonal().copy(), matrix.labels is not None
     np.fill_diagonal(values, 0)
     for side in upper, upper.T:
         if not np.any(values, where=side) and np.any(values, where=side.T):
@@ -101,7 +114,8 @@ def from_matrix(matrix: LabelledMatrix, name: str) -> DistanceTable:
     both = np.empty((2, count * (count - 1) // 2))
     both[0], both[1] = values[upper], values.T[upper]
     del matrix, values
-    return _averaged(_BothWays(numbers.T[upper], numbers[upper], both, None), ids, name, "", marks)
+    table = _averaged(_BothWays(numbers.T[upper], numbers[upper], both, None), ids, name, "", marks)
+    return replace(table, labelled=labelled)
 
 
 def from_entries(entries: Entries, ids: list[str], name: str, unit: str) -> DistanceTable:

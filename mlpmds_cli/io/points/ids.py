@@ -12,6 +12,7 @@ from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.earth.coordinates import wrap_longitudes
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.formats.columns import Column, text_column, to_arrow, to_numpy, whole
+from mlpmds_cli.io.matrices.directed import DistanceTable
 from mlpmds_cli.io.multiview.id_tables import INTEGER
 from mlpmds_cli.io.points.batches import PointBatch, join_batches
 from mlpmds_cli.io.points.names import find_column, list_names, match_column
@@ -91,6 +92,19 @@ class IdIndex:
         assert found.table is not None
         values = np.vstack([found.coordinates, *found.extra.values()])
         return _take(found, self.first_rows(self.find(found.table[column]), values, source.name))
+
+
+def rows_in_order(source: PointSource, table: DistanceTable, carry: Sequence[str]) -> PointBatch:
+    """The rows of a matrix without labels: all the source's, which must be as many."""
+    source.check_one_place()
+    schema = pa.schema([each for each in source.schema if each.name in carry] or [source.schema[0]])
+    batches, count = [], 0
+    for batch in source.batches(schema):
+        batches.append(batch)
+        if (count := count + len(batch.usable)) > len(table.ids):
+            break
+    table.check_rows(count, source.name)
+    return join_batches(batches, schema)
 
 
 def ids_at(source: PointSource, column: str, coordinates: Floats, jobs: int | None) -> Column:

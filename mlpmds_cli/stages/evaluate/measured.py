@@ -13,7 +13,7 @@ from mlpmds_cli.io.formats.columns import text_column, to_arrow, to_table
 from mlpmds_cli.io.formats.writers import format_of, write_table
 from mlpmds_cli.io.matrices.directed import TableFacts
 from mlpmds_cli.io.matrices.tables import read_distances
-from mlpmds_cli.io.points.ids import IdIndex, find_id_column
+from mlpmds_cli.io.points.ids import IdIndex, find_id_column, rows_in_order
 from mlpmds_cli.io.points.marks import HUGE
 from mlpmds_cli.io.points.source import open_files
 from mlpmds_cli.quality.measured import ItemMap, MeasuredScore, compare
@@ -78,14 +78,19 @@ def read_measured(
     assert measured.distances is not None
     axes, has_places = file.position_columns(), file.has_coordinates(read) and not read.features
     labelled = file.detail("metric") == "precomputed" or not file.column("id")
-    column = find_id_column(file.schema.names, measured.id_column, file.name, *["label"] * labelled)
     table = read_distances(
         measured.distances, read.encoding, measured.pair_columns, read.weight_column
     )
     read = replace(read, weight_column=None, features=() if has_places else axes)
     flags = list(filter(None, [file.added_column("in_domain")]))
     source = open_files(file.files, read, axes)
-    rows = IdIndex(table.ids, table.name).rows(source, column, flags, jobs)
+    # A layout of a matrix without labels has its numbers for labels.
+    if table.labelled or (labelled and file.column("label") and not has_places):
+        usual = ["label"] * labelled
+        column = find_id_column(file.schema.names, measured.id_column, file.name, *usual)
+        rows = IdIndex(table.ids, table.name).rows(source, column, flags, jobs)
+    else:
+        rows = rows_in_order(source, table, flags)
     positions = np.array([rows.extra[name] for name in axes])
     placed = (np.abs(positions) < HUGE).all(axis=0)
     places = rows.coordinates[:2, placed]
