@@ -8,7 +8,7 @@ import shapely
 
 from mlpmds_cli.arrays import Bools, Floats, Ints
 from mlpmds_cli.earth.coordinates import normals
-from mlpmds_cli.model.projection import Placing, Projection
+from mlpmds_cli.model.projection import ExactCrs, Placing, Projection
 from mlpmds_cli.settings import EDGE_TOLERANCE
 from mlpmds_cli.shapes.degrees import in_degrees
 from mlpmds_cli.shapes.edges import PlaneEdges, Shapes, Target, follow
@@ -23,6 +23,15 @@ _GAP = 1e-4
 _FINE = 0.1
 _NEAR_THE_TEAR = np.cos(np.radians(15))
 _BLOCK_VERTICES = 1 << 15
+# Metres from the origin at which a map ends. A conformal one runs to infinity, and so would the
+# vertices of an edge that is followed there.
+_REACH = 2e8
+# A ring round a map's far side is longer than these metres on the map.
+_ROUND_THE_MAP = 1e6
+# Degrees of 64 places that are spread evenly over the Earth.
+_PROBES = np.array(
+    [np.degrees(np.arcsin(np.arange(-63, 64, 2) / 64)), np.arange(0.5, 64) * 137.508 % 360 - 180]
+)
 
 Mapped = tuple[Geometries, Bools]
 
@@ -33,7 +42,15 @@ def to_map(shapes: Shapes, projection: Projection, tolerance: float = EDGE_TOLER
     A geometry is None if the map has no position for some of it.
     """
     target = _target(projection, tolerance)
-    return _in_blocks(partial(_to_map, target=target, tear=projection.tear), with_junctions(shapes))
+
+    def forward(block: Shapes) -> Mapped:
+        found, inside = _to_map(block, target, projection.tear)
+        if isinstance(projection, ExactCrs):
+            lost = _inside_out(block, found, target)
+            found[lost], inside[lost] = None, False
+        return found, inside
+
+    return _in_blocks(forward, with_junctions(shapes))
 
 
 def from_map(
@@ -91,7 +108,7 @@ def _in_blocks(function: Callable[[Shapes], Mapped], shapes: Shapes) -> Mapped:
 
 def _image(forward: Placing, places: Floats) -> Floats:
     positions, inside = forward(places)
-    return np.vstack([positions, inside])
+    return np.vstack([np.where(np.hypot(*positions) < _REACH, positions, np.nan), inside])
 
 
 def _offsets(first: Floats, second: Floats) -> Floats:
@@ -110,6 +127,21 @@ def _to_map(shapes: Shapes, target: Target, tear: Floats | None) -> Mapped:
             if cut:
                 (geometries[row],), (inside[row],) = _to_map(Shapes(np.array([cut])), target, None)
     return mended(geometries), inside
+
+
+def _inside_out(shapes: Shapes, found: Geometries, target: Target) -> list[int]:
+    """The polygons that hold a place which the map cannot show, such as its centre's antipode.
+
+    On the map their rings enclose all the rest of the Earth, so most places change sides.
+    """
+    long = (shapely.get_dimensions(found) == 2) & (shapely.length(found) > _ROUND_THE_MAP)
+    if not len(rows := np.flatnonzero(long)):
+        return []
+    x, y = target.image(_PROBES)[:2]
+    shown, plain = np.isfinite(x), in_degrees(shapes.take(rows), EDGE_TOLERANCE)
+    before = shapely.intersects_xy(plain[:, None], *_PROBES[::-1, shown])
+    after = shapely.intersects_xy(found[rows, None], x[shown], y[shown])
+    return list(rows[2 * (before != after).sum(axis=1) > shown.sum()])
 
 
 def _without(gap: shapely.Geometry, part: shapely.Geometry) -> shapely.Geometry:

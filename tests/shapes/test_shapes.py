@@ -157,6 +157,20 @@ def test_a_shape_across_a_cut_is_not_drawn_across_the_map():
     assert across is None and beside.is_valid
 
 
+@pytest.mark.parametrize("kind", ["stere", "laea", "aeqd"])
+def test_a_shape_that_holds_the_antipode_has_no_geometry(kind):
+    polar = Lambert(0, 0)
+    polar.proj = Transformer.from_crs(4326, f"+proj={kind} +lat_0=90 +datum=WGS84")
+    polar.named_crs = lambda name: polar.proj.target_crs
+    ring = Polygon([(0, -70), (120, -70), (-120, -70)])
+    cap, band = box(-180, -90, 180, -70), box(-180, -70, 180, 80)
+    assert to_map(shapes(cap), polar)[0][0] is None
+    assert to_map(Shapes(np.array([ring]), Geodesics()), polar)[0][0] is None
+    radii = np.hypot(*polar.proj.transform([-70, 80], [0, 0]))
+    ground = np.pi * (radii[0] ** 2 - radii[1] ** 2)
+    assert to_map(shapes(band), polar)[0][0].area == pytest.approx(ground, rel=1e-4)
+
+
 def test_the_antimeridian_is_crossed_and_cut_again(projection):
     track = LineString([(178, 50), (179.5, 51), (-179, 52)])
     halves = shapely.MultiPolygon([box(175, 60, 180, 65), box(-180, 60, -175, 65)])
