@@ -41,6 +41,7 @@ from mlpmds_cli.shapes.mapping import from_map, to_map
 from mlpmds_cli.shapes.spreading import spread
 from mlpmds_cli.stages.export import export_model
 from mlpmds_cli.stages.project.additions import own_crs
+from mlpmds_cli.stages.project.declared_crs import check_crs
 from mlpmds_cli.threads import keep_freed_memory, ordered_map
 
 _TASK_ROWS = 1 << 17
@@ -135,7 +136,9 @@ class MapEstimator(TransformerMixin, BaseEstimator):
         """The opposite of `transform_geometry`, in longitude and latitude on WGS84."""
         check_is_fitted(self)
         projection, X = self.model_.earth_map("The inverse"), as_table(X)
-        found = from_map(plain_geometry(X), projection, tolerance)[0]
+        geometries, declared = plain_geometry(X)
+        check_crs(self.model_, declared, geometries, "X")
+        found = from_map(geometries, projection, tolerance)[0]
         return with_geometry(X, found, CRS("EPSG:4326").to_json_dict())
 
     def crs(self, folder: PathLike | None = None) -> CRS:

@@ -82,14 +82,14 @@ def read_geometry(X: Any, altitude: str | None = None, as_shapes: bool = False) 
     return axes.read(TableCells(used, "row {}".format, False, True, np.zeros(len(used), bool)))
 
 
-def plain_geometry(X: Any) -> np.ndarray:
-    """The geometries as they are written, whatever their CRS."""
+def plain_geometry(X: Any) -> tuple[np.ndarray, Any]:
+    """The geometries as they are written, and any CRS that they declare."""
     if (found := _find(X)) is None:
         raise MlpmdsError("X must be a GeoDataFrame, a GeoSeries or an Arrow table with geometry")
     geometries, faulty = decode_geometry(found[0], found[1].get("encoding", "WKB"))
     if faulty.any():
         raise MlpmdsError(f"row {faulty.argmax()} is not points, straight lines or polygons")
-    return geometries
+    return geometries, found[1].get("crs")
 
 
 def with_geometry(X: Any, geometries: np.ndarray, crs: dict[str, Any]) -> Any:

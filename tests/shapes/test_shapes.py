@@ -10,6 +10,8 @@ from oracles import ROOT
 from pyproj import Geod, Transformer
 from shapely import LineString, Point, Polygon, box
 
+from mlpmds_cli import MLPMDS
+from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.models import load_model
 from mlpmds_cli.shapes.edges import Geodesics, Shapes
 from mlpmds_cli.shapes.mapping import from_map, to_map
@@ -241,3 +243,31 @@ def test_refusals_name_the_cause(model, tmp_path):
     assert "row 2" in done.output and "--crs" in done.output
     assert "mlpmds sample" in call("mds", COUNTRIES, "-o", out, code=1).output
     assert "--dim" in call("run", COUNTRIES, "--dim", 3, "-o", out, code=1).output
+
+
+def test_the_inverse_takes_only_what_is_in_the_models_crs(tmp_path):
+    model, wkt = tmp_path / "m.npz", tmp_path / "m.wkt"
+    call("design", "--bbox", "-9,37,-6,42", "--standard", "-o", wkt, "--save-model", model)
+    field = gpd.GeoSeries([box(-8, 38, -7.99, 38.01)], crs=4326)
+    own = field.to_crs(wkt.read_text())
+    unnamed = own.to_crs(load_model(model).projection.parts()["proj"])
+    other = field.to_crs(field.to_crs(3763).crs.to_wkt().replace("ETRS89 / ", "mlpmds map "))
+    estimator = MLPMDS.load(model)
+
+    def back(layer, name, code=0):
+        layer.to_file(tmp_path / name)
+        flags = "--inverse", "--features", "geometry", "-o", tmp_path / "back.parquet"
+        return call("project", tmp_path / name, "--model", model, *flags, code=code)
+
+    lost = own.set_crs(4326, allow_override=True)
+    for layer, name in (own, "a.gpkg"), (own, "b.shp"), (unnamed, "c.fgb"), (lost, "d.geojson"):
+        back(layer, name)
+        for found in (
+            gpd.read_parquet(tmp_path / "back.parquet"),
+            estimator.inverse_transform_geometry(layer),
+        ):
+            assert found.total_bounds == pytest.approx(field.total_bounds)
+    for layer in field, field.to_crs(3763), other:
+        assert "this model's is" in back(layer, "e.fgb", code=1).stderr
+        with pytest.raises(MlpmdsError, match="this model's is"):
+            estimator.inverse_transform_geometry(layer)

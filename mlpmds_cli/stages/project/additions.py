@@ -131,6 +131,15 @@ class Backward:
     tolerance: float = field(default=EDGE_TOLERANCE, kw_only=True)
 
     def open(self, files: list[InputFile], read: ReadOptions, once: bool = False) -> PointSource:
+        source = self._open(files, read, once)
+        for file in source.files:
+            if file.axes.has_shapes:
+                from mlpmds_cli.stages.project.declared_crs import check_column
+
+                check_column(self.model, file.reader, file.axes.names[0])
+        return source
+
+    def _open(self, files: list[InputFile], read: ReadOptions, once: bool) -> PointSource:
         if read.features:
             source = open_files(files, read, once=once)
             if len(read.features) != 2 and not source.has_shapes:
