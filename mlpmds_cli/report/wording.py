@@ -192,7 +192,7 @@ def _comparison(score: Score, length: LengthFormat) -> Section:
 
 
 def _advice(score: Score) -> str:
-    """One sentence. Of the alternatives that are nearly as good, the user's own comes first."""
+    """Which map to use. Of the alternatives that are nearly as good, the user's own comes first."""
     ours = score.ours
     rivals = sorted(score.rivals, key=lambda each: each.score.errors.rmse_m)
     near = [each for each in rivals if each.score.errors.rmse_m <= _NEARLY * ours.errors.rmse_m]
@@ -208,7 +208,17 @@ def _advice(score: Score) -> str:
             f"Keep this map for its worst error, {format_share(ours.worst_relative_error)} against "
             f"{format_share(least_worst)} or more, though the RMS error of {other.name} {times}."
         )
-    return f"Use {other.name} instead: its RMS error {times}."
+    short, theirs = (each.neighbours.errors.mean_relative_error for each in (ours, other.score))
+    if _NEARLY * short < theirs:
+        return (
+            f"Keep this map for short lengths, paths and buffers: nearest neighbours are off by "
+            f"{format_share(short)}, against {format_share(theirs)} on {other.name}. For straight "
+            f"lines between far places, the RMS error of that {times}."
+        )
+    return (
+        f"Use {other.name} instead for distances: its RMS error {times}. Areas and angles are not "
+        "compared."
+    )
 
 
 def _groups(groups: list[GroupErrors], by: str, length: LengthFormat) -> Section:

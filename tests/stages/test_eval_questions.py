@@ -91,3 +91,12 @@ def test_the_last_sentence_is_advice(tmp_path):
     assert advice(tmp_path / "m.parquet", "--rival", "EPSG:32719").startswith("Use your CRS ")
     unfit = call("eval", tmp_path / "m.parquet", "--rival", "+proj=ortho +lon_0=100", code=1)
     assert "cannot place all of the rows" in unfit.stderr
+
+
+def test_the_advice_keeps_a_map_that_was_designed_for_short_lengths(tmp_path):
+    turn = np.linspace(0, np.pi, 200)
+    bend = np.array([10 * np.sin(turn), 10 * np.cos(turn)])
+    points, model = write_points(tmp_path / "p.parquet", bend), tmp_path / "m.npz"
+    call("design", points, "--save-model", model)
+    call("project", points, "--model", model, "-o", tmp_path / "m.parquet")
+    assert "Keep this map for short lengths" in call("eval", tmp_path / "m.parquet").stdout
