@@ -11,13 +11,13 @@ from mlpmds_cli.quality.pairs import PairSample
 from mlpmds_cli.quality.rows import RowBatch, ScoredRows
 from mlpmds_cli.quality.vicinity import MOST_AXES, PRIMES, Vicinity
 from mlpmds_cli.sampling.priority import join_rows, take_rows
-from mlpmds_cli.threads import ordered_map
+from mlpmds_cli.threads import thread_count
 
 _QUERIES = 10_000
 # In many dimensions a tree is no better than looking at every number for every row asked about.
 _MOST_WORK = 4e9
 # Candidates wait until their tree would hold this many numbers.
-_TREE_NUMBERS = 1 << 19
+_TREE_NUMBERS = 1 << 18
 # A neighbour on the map is a false one when it is truly this many times as far away, and also
 # further than this share of the typical distance between rows.
 _FALSE_RATIO, _FAR_SHARE = 5, 0.1
@@ -48,7 +48,7 @@ class NeighbourSearch:
         return take_rows(batch, self._vicinity.rows_within(points)) if self._vicinity else batch
 
     def look_among(self, candidates: Iterable[RowBatch]) -> None:
-        for rows, distances in ordered_map(self._search, _pooled(candidates), self._truth.jobs):
+        for rows, distances in map(self._search, _pooled(candidates)):
             choice = np.arange(len(distances)) + len(distances) * (distances < self._distances)
             self._nearest = take_rows(join_rows([self._nearest, rows]), choice)
             self._distances = np.minimum(distances, self._distances)
@@ -66,7 +66,8 @@ class NeighbourSearch:
         """For each row asked about, the nearest of these; at infinity if none lies elsewhere."""
         points = self._truth.points_of(batch.coordinates)
         distinct = _distinct(points)
-        distances, found = _tree(points.take(distinct, axis=1)).query(self._centres.T, k=2)
+        tree, threads = _tree(points.take(distinct, axis=1)), thread_count(self._truth.jobs)
+        distances, found = tree.query(self._centres.T, k=2, workers=threads)
         choice = np.arange(len(found)), (distances[:, 0] == 0).astype(int)
         return take_rows(batch, distinct.take(found[choice], mode="clip")), distances[choice]
 

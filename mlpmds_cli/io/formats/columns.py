@@ -4,6 +4,7 @@ pyarrow's own conversions import pandas where it is installed, which doubles a s
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice, repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -183,10 +184,11 @@ class CategoryCodes:
         """The codes of the marked rows."""
         codes, names = as_categories(column, self._name)
         codes, table = codes[rows], np.zeros(len(names), np.min_scalar_type(self._most))
-        for code in np.flatnonzero(np.bincount(codes)).tolist():
-            table[code] = found = self._codes.get(names[code], len(self._codes))
-            if found < self._most:
-                self._codes[names[code]] = found
+        used = np.flatnonzero(np.bincount(codes))
+        names, known = [names[code] for code in used.tolist()], self._codes
+        for name in islice((name for name in names if name not in known), self._most - len(known)):
+            known[name] = len(known)
+        table[used] = list(map(known.get, names, repeat(self._most)))
         return table.take(codes)
 
 

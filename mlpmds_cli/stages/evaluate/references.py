@@ -30,11 +30,11 @@ class Reference:
         self.read = replace(read, weight_column=None, alt_column=None, on_invalid="null")
 
     def beside(
-        self, tables: Iterable[MapTable], labelled: bool, jobs: int | None
+        self, tables: Iterable[MapTable], labelled: bool
     ) -> Iterator[tuple[MapTable, Floats]]:
         """Each batch of the map, with the (dim, n) positions of its rows here."""
         name, label = self.file.name, self.file.column("label") if labelled else None
-        others = self.file.scan(self.read, [label] if label else [], jobs).tables
+        others = self.file.scan(self.read, [label] if label else [], jobs=1).tables
         ahead, count, matched, wrong = next(others), 0, 0, list[int]()
         for ours in tables:
             count += (size := len(ours.usable))

@@ -12,7 +12,8 @@ from mlpmds_cli.io.artifacts.provenance import recorded_options
 from mlpmds_cli.io.formats.columns import CategoryCodes
 from mlpmds_cli.io.points.names import list_names
 from mlpmds_cli.quality.drawing import WeightDraw
-from mlpmds_cli.quality.rows import RowBatch
+from mlpmds_cli.quality.groups import GroupErrors, score_groups
+from mlpmds_cli.quality.rows import RowBatch, ScoredRows
 from mlpmds_cli.quality.truth import (
     EuclideanTruth,
     GeodesicTruth,
@@ -24,7 +25,7 @@ from mlpmds_cli.settings import ReadOptions
 from mlpmds_cli.stages.evaluate.references import Reference
 from mlpmds_cli.stages.runtime.map_reader import MapReader
 
-MOST_GROUPS = 1000
+_MOST_GROUPS = 1000
 
 
 def scoring_options(file: MapFile, read: ReadOptions, unweighted: bool) -> ReadOptions:
@@ -95,28 +96,33 @@ class MapStream:
         self._flags = file.added_column("in_domain") if self.located else None
         label = None if self.located else file.column("label")
         self.reader = MapReader(file, read, [by, self._flags, label], jobs)
-        self.groups = CategoryCodes(by or "", MOST_GROUPS)
+        self._groups = CategoryCodes(by or "", _MOST_GROUPS)
 
     def __call__(self) -> Iterator[RowBatch]:
         tables = self.reader.tables()
         if self.reference is None:
             return (self._rows(table, table.positions[:0]) for table in tables)
-        beside = self.reference.beside(tables, not self.located, self.reader.jobs)
+        beside = self.reference.beside(tables, not self.located)
         return (self._rows(*each) for each in beside)
 
-    def draw(self, pairs: int | None, seed: int) -> tuple[WeightDraw, WeightDraw]:
-        """The first pass: a draw for the main figures, and one for any groups."""
-        main, grouped = WeightDraw(pairs, seed), WeightDraw(None, seed, MOST_GROUPS)
+    def draw(self, pairs: int | None, seed: int) -> WeightDraw:
+        main = WeightDraw(pairs, seed)
         for batch in self():
             main.add(batch)
-            if self.by:
-                grouped.add(batch, batch.groups)
         if main.counts.sum() < 2:
             raise MlpmdsError(
                 f"{self.reader.file.name} has {self.reader.counts.describe()}, and a distance "
                 "needs two that have coordinates, a position and a weight"
             )
-        return main, grouped
+        return main
+
+    def group_errors(self, rows: ScoredRows, seed: int) -> list[GroupErrors]:
+        """From a draw of its own, in which each group has its share."""
+        draw = WeightDraw(None, seed, _MOST_GROUPS)
+        for batch in rows.batches():
+            draw.add(batch, batch.groups)
+        drawn = draw.rows(rows.truth.of(draw.kept().coordinates), self)
+        return score_groups(drawn, self._groups.names, seed)
 
     def _rows(self, table: MapTable, reference: Floats) -> RowBatch:
         inside = table.shown
@@ -124,10 +130,10 @@ class MapStream:
         if self._flags:
             inside = parse_flags(table.carried.select([self._flags]), self.reader.file.name)
         if self.by:
-            groups = self.groups.of(table.carried[self.by], table.shown)
-        if groups.max(initial=0) == MOST_GROUPS:
+            groups = self._groups.of(table.carried[self.by], table.shown)
+        if groups.max(initial=0) == _MOST_GROUPS:
             raise MlpmdsError(
-                f"{self.by} has over {MOST_GROUPS:,} different values, the most that `by` takes"
+                f"{self.by} has over {_MOST_GROUPS:,} different values, the most that `by` takes"
             )
         coordinates = table.positions[:0] if table.coordinates is None else table.coordinates
         weights = np.ones(len(inside)) if table.weights is None else table.weights

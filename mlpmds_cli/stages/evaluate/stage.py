@@ -14,7 +14,6 @@ from mlpmds_cli.io.formats.writers import format_of
 from mlpmds_cli.io.points.names import find_column
 from mlpmds_cli.io.points.rivals import read_rival, rival_file
 from mlpmds_cli.quality.cloud import CloudComparison
-from mlpmds_cli.quality.groups import score_groups
 from mlpmds_cli.quality.reference import compare_maps
 from mlpmds_cli.quality.rows import ScoredRows
 from mlpmds_cli.quality.score import Evaluation, score_map
@@ -137,15 +136,12 @@ def _read(
     by = settings.by and find_column(settings.by, file.schema.names, file.name)
     other = None if reference is None else Reference(reference, read, settings.columns)
     stream, seed = MapStream(file, read, settings.jobs, by, other), settings.seed
-    main, grouped = stream.draw(settings.pairs, seed)
+    main = stream.draw(settings.pairs, seed)
     reader, kept = stream.reader, main.kept()
     rows = main.rows(ground_truth(reader, kept), stream) if stream.located else None
-    compared = groups = None
+    compared = None
     if other:
         compared = compare_maps(rows.batches if rows else stream, settings.pairs, seed, reader.jobs)
-    if rows and by:
-        by_group = grouped.rows(rows.truth.of(grouped.kept().coordinates), stream)
-        groups = score_groups(by_group, stream.groups.names, seed)
     if rows and compared and compared.rows < main.seen:  # only one that places all can be scored
         stream.reference = None
         rows = replace(rows, batch=kept._replace(reference=kept.reference[:0]))
@@ -164,7 +160,7 @@ def _read(
         reference=compared,
         of_shapes=isinstance(file, ShapeMapFile) or None,
         by=by,
-        groups=groups,
+        groups=stream.group_errors(rows, seed) if rows and by else None,
     )
     return summary, rows
 

@@ -11,7 +11,7 @@ from mlpmds_cli.stages.runtime.scan import progress
 from mlpmds_cli.threads import thread_count
 
 # One thread decodes the file, and cannot feed more than these. Each holds batches of its own.
-_MOST_THREADS = 4
+_MOST_THREADS = 3
 
 
 class MapReader:
