@@ -4,18 +4,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import shapely
 from pyproj import CRS
 from threadpoolctl import threadpool_limits
 
+from mlpmds_cli.api.geometry import read_geometry
 from mlpmds_cli.design.designer import DesignSummary, design
-from mlpmds_cli.design.region import Region
+from mlpmds_cli.design.region import Region, whole_in_degrees
 from mlpmds_cli.design.survey import Figures
 from mlpmds_cli.earth.crs import projected_crs
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.models import save_model
 from mlpmds_cli.io.files.paths import PathLike
-from mlpmds_cli.io.points.shapes import in_degrees, with_short_edges
+from mlpmds_cli.io.formats.parquet.geoparquet import with_geometry_column
+from mlpmds_cli.io.points.shape_axes import encode_geometry
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.report.design import describe_design
 from mlpmds_cli.settings import DesignSettings
@@ -71,5 +74,9 @@ def _region(given: Any) -> Region:
             "west, south, east, north"
         )
     if crs := getattr(given, "crs", None):
-        shapes = in_degrees(with_short_edges(shapes, crs.to_wkt()), crs.to_wkt(), "`region`")
+        table = pa.table({"region": encode_geometry(shapes)})
+        schema = with_geometry_column(table.schema, "region", {"crs": crs.to_json_dict()})
+        found = read_geometry(table.cast(schema), as_shapes=True)
+        assert found and found.shapes
+        shapes = whole_in_degrees(found.shapes)
     return Region.from_geometries(shapes)

@@ -1,4 +1,4 @@
-"""Paths of latitude and longitude, whose edges are straight in degrees, as in GeoJSON."""
+"""Evenly spaced points along paths whose edges are straight in degrees, with no jump at 180."""
 
 import numpy as np
 
@@ -8,28 +8,16 @@ from mlpmds_cli.arrays import Floats, Ints
 _MOST_POINTS = 1_000_000
 
 
-def follow(vertices: Floats, paths: Ints, step: float) -> tuple[Floats, Ints]:
+def spaced(vertices: Floats, paths: Ints, step: float) -> tuple[Floats, Ints]:
     """(2, n) vertices and the path of each, with points added every `step` degrees of arc."""
     joined = np.append(paths[1:] == paths[:-1], False)
     edges = np.diff(vertices, axis=1, append=0) * joined
-    edges[1] = _eastward(edges[1])
     widest = np.cos(np.radians(np.clip(0, *np.sort([vertices[0], vertices[0] + edges[0]], axis=0))))
     # Near a pole a short edge is still a curve: none may span more than a degree of longitude.
     pieces = np.maximum(np.hypot(edges[0], edges[1] * widest) / step, abs(edges[1]))
     counts = np.ceil(pieces / max(1, pieces.sum() / _MOST_POINTS)).clip(1).astype(int)
     edge, piece = ranges(counts)
     return vertices[:, edge] + edges[:, edge] * (piece / counts[edge]), paths[edge]
-
-
-def _eastward(steps: Floats) -> Floats:
-    """Steps of longitude, with each jump over the antimeridian taken the short way.
-
-    An edge that crosses the whole world between two meridians is no jump: it bounds a band or a
-    polar cap.
-    """
-    between_meridians = (np.roll(steps, 1) == 0) & (np.roll(steps, -1) == 0)
-    jumps = (abs(steps) > 270) & ~(between_meridians & (abs(steps) > 359))
-    return steps - 360 * np.sign(steps) * jumps
 
 
 def ranges(counts: Ints) -> tuple[Ints, Ints]:

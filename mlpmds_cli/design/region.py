@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
 from mlpmds_cli.arrays import Floats, Ints, squared_lengths
-from mlpmds_cli.design.edges import follow, ranges
+from mlpmds_cli.design.edges import ranges, spaced
 from mlpmds_cli.design.footprint import Bounds
 from mlpmds_cli.design.thinning import extremes
 from mlpmds_cli.earth.azimuthal import Azimuthal
 from mlpmds_cli.earth.coordinates import MEAN_RADIUS, normals, weighted_centre
 from mlpmds_cli.errors import MlpmdsError
-
-Shapes = NDArray[Any]
+from mlpmds_cli.settings import EDGE_TOLERANCE
+from mlpmds_cli.shapes.degrees import in_degrees
+from mlpmds_cli.shapes.edges import Edges, Shapes
+from mlpmds_cli.shapes.paths import Geometries, simple_parts
 
 # Degrees of arc from the centre. At 90, the best flat map of a disc is wrong by 22%.
 _WIDEST = 85
@@ -56,10 +57,12 @@ class Region:
         if not kinds.any():
             return cls.from_points(shapely.get_coordinates(parts).T[::-1])
         rings, owners = shapely.get_rings(parts[kinds == 2], return_index=True)
-        found, paths = shapely.get_coordinates([*rings, *parts[kinds < 2]], return_index=True)
-        vertices = _checked(found.T[::-1])
-        chart, radius = _smallest_circle(follow(vertices, paths, 1.0)[0])
-        edges, paths = follow(vertices, paths, np.degrees(radius / MEAN_RADIUS) / _EDGE_STEPS)
+        _checked(shapely.get_coordinates(parts).T[::-1])
+        found = Edges().paths(np.append(rings, parts[kinds < 2]))
+        vertices = np.array([found.vertices[1].clip(-90, 90), found.vertices[0]])
+        paths = np.repeat(found.owners, found.counts)
+        chart, radius = _smallest_circle(spaced(vertices, paths, 1.0)[0])
+        edges, paths = spaced(vertices, paths, np.degrees(radius / MEAN_RADIUS) / _EDGE_STEPS)
         in_ring = paths < len(rings)
         rings = shapely.linearrings(chart.forward(edges[:, in_ring]).T, indices=paths[in_ring])
         polygons = shapely.polygons(rings, indices=owners) if len(rings) else rings
@@ -102,12 +105,17 @@ class Region:
         return replace(region, places=coordinates, weights=weights / weights.sum())
 
 
-def _parts(geometries: Any) -> Shapes:
+def whole_in_degrees(shapes: Shapes) -> Geometries:
+    """The shapes in longitude and latitude. A region may lose none of them."""
+    found = in_degrees(shapes, EDGE_TOLERANCE)
+    if (shapely.is_missing(found) & ~shapely.is_missing(shapes.geometries)).any():
+        raise MlpmdsError("the region has a vertex that is nowhere on the Earth; check its `crs`")
+    return found
+
+
+def _parts(geometries: Any) -> Geometries:
     """The single points, lines and polygons that are not empty."""
-    parts = shapely.get_parts(np.ravel(geometries))
-    while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
-        parts = shapely.get_parts(parts)
-    return parts[~shapely.is_empty(parts)]
+    return simple_parts(np.ravel(geometries))[0]
 
 
 def _checked(coordinates: Floats) -> Floats:
@@ -184,7 +192,7 @@ def _outline(chart: Azimuthal, radius: float, points: Floats, paths: Ints) -> Fl
 
 
 def _sampled(
-    chart: Azimuthal, radius: float, polygons: Shapes, edges: Floats, outline: Floats
+    chart: Azimuthal, radius: float, polygons: Geometries, edges: Floats, outline: Floats
 ) -> Region:
     """The region of some polygons on a chart, and of the points `edges`, which bound all of it."""
     plane = chart.forward(edges)
@@ -223,7 +231,7 @@ def _sampled(
     )
 
 
-def _inside(polygons: Shapes, count: int, phase: float) -> Floats:
+def _inside(polygons: Geometries, count: int, phase: float) -> Floats:
     """About `count` points of a square lattice, (2, n), inside polygons that may overlap."""
     area = shapely.area(polygons).sum()
     if not area:

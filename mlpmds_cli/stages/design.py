@@ -1,7 +1,7 @@
 """`design`: a study area in, the best CRS for it out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -9,15 +9,14 @@ from pyproj import CRS
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.design.designer import DesignSummary, design
-from mlpmds_cli.design.region import Region
+from mlpmds_cli.design.region import Region, whole_in_degrees
 from mlpmds_cli.design.thinning import MOST_DRAWN, thinned
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.models import save_model
 from mlpmds_cli.io.files.paths import PathLike, extension, is_pipe
 from mlpmds_cli.io.files.streams import all_or_none, atomic_output, check_outputs
 from mlpmds_cli.io.points.rivals import read_rival, rival_file
-from mlpmds_cli.io.points.shapes import read_shapes
-from mlpmds_cli.io.points.source import open_points
+from mlpmds_cli.io.points.source import PointSource, open_points
 from mlpmds_cli.settings import DesignSettings, ReadOptions, Workers
 from mlpmds_cli.stages.sample import SourceScan
 
@@ -75,20 +74,25 @@ class DesignJob:
                     "`bbox` is degrees on WGS84, and takes no option for reading rows"
                 )
             return Region.from_bbox(*self.bbox)
-        shapes = read_shapes(self.paths, read, as_region=True)
-        if shapes is not None and read.where and not len(shapes):
+        source = open_points(self.paths, read)
+        if not source.has_shapes:
+            return Region.from_points(*self._places(source))
+        batches = open_points(self.paths, replace(read, weight_column=None)).batches(None)
+        found = (whole_in_degrees(batch.geometry()) for batch in batches)
+        shapes = np.concatenate([np.empty(0, object), *found])
+        if read.where and not len(shapes):
             raise MlpmdsError(f"no row has {' and '.join(read.where)}; check `where`")
-        if shapes is None or (shapely.get_type_id(shapes) <= shapely.GeometryType.POINT).all():
-            return Region.from_points(*self._places())
+        if (shapely.get_type_id(shapes) <= shapely.GeometryType.POINT).all():
+            return Region.from_points(*self._places(source))
         if read.weight_column:
             raise MlpmdsError("`weight_column` is for points; polygons weigh by their area")
         return Region.from_geometries(shapes)
 
-    def _places(self) -> tuple[Floats, Floats]:
+    def _places(self, source: PointSource) -> tuple[Floats, Floats]:
         """The outermost rows all stay, for they decide the worst error."""
         places: Floats = np.empty((2, 0))
         weights: Floats = np.empty(0)
-        for more, their in SourceScan(open_points(self.paths, self.read), self.workers)(thinned):
+        for more, their in SourceScan(source, self.workers)(thinned):
             places, weights = np.hstack([places, more]), np.append(weights, their)
             if len(weights) > 20 * MOST_DRAWN:
                 places, weights = thinned(places, weights)

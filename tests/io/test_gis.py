@@ -22,9 +22,9 @@ from commands import call
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.streams import file_version
-from mlpmds_cli.io.points.shapes import read_shapes
 from mlpmds_cli.io.points.source import open_points
 from mlpmds_cli.settings import ReadOptions
+from mlpmds_cli.shapes.degrees import in_degrees
 
 NAMES = ["Αθήνα", "Salonica", "Patras"]
 LAT, LON = [37.98, 40.64, 38.25], [23.73, 22.94, 21.73]
@@ -97,10 +97,10 @@ def test_shapes_come_in_degrees_after_the_filter(tmp_path):
     )
     areas.to_crs(32634).to_parquet(tmp_path / "a.parquet")
     for path in tmp_path / "a.parquet", save(tmp_path / "a.gpkg", areas.to_crs(32634)):
-        shapes = read_shapes(path, ReadOptions(where=("name!=Salonica",)))
+        (batch,) = open_points(path, ReadOptions(where=("name!=Salonica",))).batches(None)
+        shapes = in_degrees(batch.geometry(), 1000).tolist()
+        shapes = shapely.simplify(shapes, 0.01)
         assert shapely.equals_exact(shapes, areas.geometry.array[::2], 1e-8).all()
-    (tmp_path / "a.csv").write_text("lat,lon\n1,2\n")
-    assert read_shapes(tmp_path / "a.csv", ReadOptions()) is None
 
 
 def feature(properties, **members):
