@@ -86,12 +86,22 @@ class SimulationSummary(NamedTuple):
 
 
 def cautions(
-    result: Reconstruction, view_ids: list[str], fixed: bool, keypoints: bool
+    result: Reconstruction,
+    view_ids: list[str],
+    fixed: bool,
+    keypoints: bool,
+    focal_length: float | None,
 ) -> list[str]:
     """One line for each way in which the shape may be wrong whatever its stress."""
     lines, reasons = [], dict(_REASONS)
     if result.cameras:
         reasons[Doubt.FEW_DIRECTIONS] = _FEW_PHOTOGRAPHS
+        if focal_length:
+            reasons[Doubt.MISFIT] = (
+                f"no cameras with a focal length of {focal_length:g} explain their keypoints; give "
+                "`focal_length` in pixels (mm x image width / sensor width) or leave it out, and "
+                "check that nothing moved and that an id is the same point in all views"
+            )
         reasons[Doubt.NO_DEPTH] = "their views are too close together to give their depth"
     elif fixed:
         reasons[Doubt.MISFIT] += "; for photographs, leave out `projections`"

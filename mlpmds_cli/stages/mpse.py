@@ -74,7 +74,7 @@ def mpse(
     else:
         result = embed_distances(data.matrices, data.points, given, settings, seed)
     seconds = time.process_time() - started
-    summary = _summary(data, result, given is not None, seconds)
+    summary = _summary(data, result, given is not None, settings.focal_length, seconds)
     for caution in summary.warnings:
         log.warning("%s", caution)
 
@@ -167,6 +167,7 @@ def _summary(
     data: Keypoints | ViewMatrices,
     result: Reconstruction,
     fixed: bool,
+    focal_length: float | None,
     seconds: float,
 ) -> CloudSummary:
     blank = [None] * len(data.view_ids)
@@ -192,6 +193,6 @@ def _summary(
         converged=result.converged,
         share_of_pairs_fitted=result.fitted_share,
         share_of_pairs_scored=result.scored_share,
-        warnings=cautions(result, data.view_ids, fixed, isinstance(data, Keypoints)),
+        warnings=cautions(result, data.view_ids, fixed, isinstance(data, Keypoints), focal_length),
         solver_cpu_seconds=seconds,
     )

@@ -252,6 +252,8 @@ def test_photographs_through_the_commands(mlpmds, summary):
         assert focal == pytest.approx(1.5 * width, rel=0.02)
     known = summary("mpse", "v.csv", "-o", "known.csv", "--focal-length", 1.5 * width)
     assert known["views"][0]["focal_length"] == pytest.approx(1.5 * width)
+    wrong = summary("mpse", "v.csv", "-o", "wrong.csv", "--focal-length", 0.05 * width)
+    assert "in pixels" in wrong["warnings"][0]
     with pytest.raises(MlpmdsError, match="has pinhole cameras"):
         mpse(["v.csv"], Destination("again.csv"), projections="cloud.parquet")
     with pytest.raises(MlpmdsError, match="does not go with `plain`"):
