@@ -1,5 +1,6 @@
 """Join ids to the rows of a point table."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -34,13 +35,16 @@ def find_id_column(names: Sequence[str], named: str | None, file: str, *usual: s
 
 
 class IdIndex:
-    """The distinct `ids` that the file `source` names. 12, "12" and "12.0" are one id."""
+    """The distinct `ids` that the file `source` names. 12, "12" and "12.0" are one id.
+
+    A column of numbers has lost any leading zeros, so there 12 is "012" too, if that is unique.
+    """
 
     def __init__(self, ids: Sequence[str], source: str) -> None:
         self.ids, self.source = ids, source
-        numbers = np.array(
-            [int(each) if INTEGER.fullmatch(each) else -(2**63) for each in self.ids]
-        )
+        bare = [re.sub(r"^0+(?=[0-9])", "", each) for each in ids]
+        bare = bare if len(set(bare)) == len(bare) else list(ids)
+        numbers = np.array([int(each) if INTEGER.fullmatch(each) else -(2**63) for each in bare])
         texts = [f"{each}.0" if INTEGER.fullmatch(each) else each for each in self.ids]
         self._numbers, self._texts = to_arrow(numbers), text_column([*ids, *texts])
 
