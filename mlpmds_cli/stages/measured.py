@@ -84,6 +84,11 @@ def mds_precomputed(
     output_format(output, destination.table_format)
     table = read_distances(path, read.encoding, columns, read.weight_column)
     embedding, doubts, line = embed_pairs(table.pairs, search, interval)
+    if line and not output_format(output, destination.table_format).record:
+        log.warning(
+            "Only Parquet and NPZ record the line alpha + beta d. From this file `eval` and `plot` "
+            "would take the map's distances for d and overstate its error; write .parquet for them."
+        )
     log.info("Distances have no north: x is the widest direction, and the map may be mirrored.")
     rows = _with_positions(to_table({"label": text_column(table.ids)}), embedding.positions, "")
     # A full matrix fixes every item.

@@ -106,6 +106,8 @@ def test_an_interval_fit_finds_the_shape_behind_a_fixed_cost(tmp_path):
     assert -found["alpha"] / found["beta"] == pytest.approx(7)
     assert procrustes(points, pd.read_parquet(out)[["map_x", "map_y"]])[2] < 1e-12
     assert json.loads(call("eval", out, "--distances", table, "--json").stdout)["rmse"] < 1e-6
+    as_text = call("mds", table, "--precomputed", "--interval", "-o", tmp_path / "e.csv")
+    assert "write .parquet" in as_text.stderr
 
 
 def test_the_command_marks_items_and_eval_finds_the_wrong_one(tmp_path):
