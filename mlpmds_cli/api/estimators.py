@@ -92,8 +92,9 @@ class MLPMDS(MapEstimator):
         places, pairs = join_distances(X, coordinates, distances, id_column, self.include_zero)
         with self._learning(TravelPipeline, Travel(Measured)) as pipeline:
             learned = pipeline.learn_measured(places, pairs, scaling, training)
-        self.model_, embedding, self.held_out_, _ = learned
-        self.stress_ = embedding.stress
+        self.model_, embedding, checks, _ = learned
+        self.stress_, self.held_out_ = embedding.stress, checks.held_out
+        self.groups_ = checks.groups
         return self
 
     def _learn(self, pipeline: Pipeline, scan: Scan) -> Model:

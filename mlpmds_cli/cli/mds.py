@@ -67,7 +67,7 @@ def command(
         summary = mds(points, destination, read, scaling, seed, jobs)
         return Outcome(summary, _laid_out(summary.description, summary.figures, scaling))
     from mlpmds_cli.mds.search import Search
-    from mlpmds_cli.report.measured import doubt_lines, held_out_line, table_lines
+    from mlpmds_cli.report.measured import check_lines, doubt_lines, table_lines
     from mlpmds_cli.stages.measured import mds_measured, mds_precomputed
 
     if precomputed:
@@ -78,7 +78,7 @@ def command(
         more = doubt_lines(found.undetermined)
     else:
         found = mds_measured(points, destination, read, measured, scaling, seed, jobs)
-        more = [held_out_line(found.held_out)]
+        more = check_lines(found.checks) if found.checks else []
     if line := found.line:
         more.insert(0, f"A distance d is {line.alpha:.6g} + {line.beta:.6g} d on the map.")
     laid_out = _laid_out(found.description, found.figures, scaling)

@@ -58,13 +58,13 @@ def command(
 
     job = MapJob(points, read, workers, wanted, save_model, seed)
     if measured.distances:
-        from mlpmds_cli.report.measured import held_out_line, table_lines
+        from mlpmds_cli.report.measured import check_lines, table_lines
         from mlpmds_cli.stages.measured import run_measured
 
         found = run_measured(job, measured, sampling, scaling, training, align_to)
         mapped = mapped_line(found.written.description, found.written.rows_outside)
         lines = [*table_lines(found.distances), mapped, *training_lines(found.training)]
-        return Outcome(found, "\n".join([*lines, held_out_line(found.held_out)]))
+        return Outcome(found, "\n".join([*lines, *check_lines(found.checks)]))
     summary = job.run(sampling, scaling, training, align_to)
     rows, more = summary.new.written, training_lines(summary.training)
     return Outcome(

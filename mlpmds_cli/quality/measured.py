@@ -41,19 +41,10 @@ class Comparison:
 
     @cached_property
     def straight(self) -> Floats | None:
-        """The same for geodesics g times the factor k that suits these very pairs best.
-
-        The sum of w |k g / d - 1| is least at the median of d / g under the weights w g / d.
-        """
+        """The same for geodesics times the factor that suits these very pairs best."""
         if self.geodesics is None:
             return None
-        usable = (self.geodesics > 0) & (self.pairs.values > 0)
-        if not usable.any():
-            return self._relative(self.geodesics)
-        factors = self.pairs.values[usable] / self.geodesics[usable]
-        weights = self.pairs.weights[usable] / factors
-        best = np.quantile(factors, 0.5, weights=weights, method="inverted_cdf")
-        return self._relative(best * self.geodesics)
+        return self._relative(best_factor(self.pairs, self.geodesics) * self.geodesics)
 
     def _relative(self, lengths: Floats) -> Floats:
         true = self.pairs.values
@@ -100,6 +91,16 @@ def compare(pairs: Pairs, positions: Floats, places: Floats | None) -> Compariso
     return Comparison(
         pairs, pairs.lengths(positions), None if places is None else geodesics_of(pairs, places)
     )
+
+
+def best_factor(pairs: Pairs, geodesics: Floats) -> float:
+    """The sum of w |k g / d - 1| is least at k = the median of d / g under the weights w g / d."""
+    usable = (geodesics > 0) & (pairs.values > 0)
+    if not usable.any():
+        return 1.0
+    factors = pairs.values[usable] / geodesics[usable]
+    weights = pairs.weights[usable] / factors
+    return float(np.quantile(factors, 0.5, weights=weights, method="inverted_cdf"))
 
 
 def geodesics_of(pairs: Pairs, places: Floats) -> Floats:

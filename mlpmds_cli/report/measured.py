@@ -3,7 +3,7 @@
 from mlpmds_cli.io.matrices.directed import TableFacts
 from mlpmds_cli.quality.measured import MeasuredScore
 from mlpmds_cli.report.wording import Section, format_share
-from mlpmds_cli.travel.pipeline import HeldOut
+from mlpmds_cli.travel.pipeline import Checks, HeldOut
 from mlpmds_cli.units import format_count
 
 
@@ -32,7 +32,29 @@ def doubt_lines(undetermined: dict[str, int] | None) -> list[str]:
     return [f"The pairs do not fix {items} ({reasons}): see the columns determined and doubt."]
 
 
-def held_out_line(found: HeldOut | None) -> str:
+def check_lines(checks: Checks) -> list[str]:
+    """The error of a map of travel times, and what in it is guessed."""
+    lines = [_held_out_line(checks.held_out)]
+    if ties := checks.ties:
+        lines.append(
+            f"Scaled straight lines stand in for missing pairs, at weight {ties.weight:g}."
+        )
+    if ties and ties.pairs:
+        lines.append(
+            f"That did best on the {ties.pairs:,} pairs with a held-out place at either end: "
+            f"{format_share(ties.relative_error)}; straight lines alone: "
+            f"{format_share(ties.straight_relative_error)}."
+        )
+    if apart := sum(checks.undetermined.values()):
+        lines.append(
+            f"The pairs form {checks.groups:,} groups, with {format_count(apart, 'place')} "
+            "disconnected from the largest. Distances between groups are guesses, from scaled "
+            "straight lines; add pairs that join them."
+        )
+    return lines
+
+
+def _held_out_line(found: HeldOut | None) -> str:
     if found is None:
         return "The table is too small to hold places out, so the error on new ones is not known."
     return (

@@ -42,7 +42,7 @@ from mlpmds_cli.settings import (
 from mlpmds_cli.stages.mds import LayoutFigures, open_sample
 from mlpmds_cli.stages.project.stage import MapSummary, check_map
 from mlpmds_cli.stages.run import MapJob
-from mlpmds_cli.travel.pipeline import HeldOut, TravelPipeline, check_applicable
+from mlpmds_cli.travel.pipeline import Checks, TravelPipeline, check_applicable
 
 log = logging.getLogger(__name__)
 
@@ -59,14 +59,14 @@ class TableSummary:
     line: Line | None = inline(default=None)
     determined: int | None = optional()
     undetermined: dict[str, int] | None = optional()
-    held_out: HeldOut | None = optional()
+    checks: Checks | None = inline(default=None)
 
 
 @dataclass(frozen=True)
 class TravelSummary:
     distances: TableFacts
     mds: LayoutFigures
-    held_out: HeldOut | None
+    checks: Checks = inline()
     written: MapSummary = inline()
     training: Training = inline()
 
@@ -122,7 +122,7 @@ def mds_measured(
     seed = before.seed or DEFAULT_SEED if seed is None else seed
     pipeline = TravelPipeline(Travel(Measured), seed, jobs)
     table, rows, known = _join(source, read, measured, source.schema.names, jobs)
-    embedding, held_out = pipeline.measure(
+    embedding, checks = pipeline.measure(
         rows.coordinates[:2, known], table.pairs.among(known), scaling
     )
     assert rows.table is not None
@@ -135,7 +135,7 @@ def mds_measured(
     placed = _with_positions(placed, embedding.positions, destination.prefix)
     write_table(destination.path, placed, record, destination.table_format)
     about = str(destination.path), len(placed), f"{len(placed):,} places"
-    return TableSummary(*about, table.facts, figures, held_out=held_out)
+    return TableSummary(*about, table.facts, figures, checks=checks)
 
 
 def run_measured(
@@ -153,13 +153,13 @@ def run_measured(
     pipeline = TravelPipeline(Travel(Measured), job.seed, job.workers.jobs, earlier)
     pipeline.check(scaling.dim)
     table, rows, known = _join(source, job.read, measured, (), job.workers.jobs)
-    model, embedding, held_out, trained = pipeline.learn_measured(
+    model, embedding, checks, trained = pipeline.learn_measured(
         rows.coordinates[:2, known], table.pairs.among(known), scaling, training
     )
     figures = LayoutFigures.of(embedding, scaling, in_metres=False)
     with all_or_none():
         written = job.write(source, model, rows.counts)
-    return TravelSummary(table.facts, figures, held_out, written, trained)
+    return TravelSummary(table.facts, figures, checks, written, trained)
 
 
 def _check_options(read: ReadOptions, *settings: object) -> None:

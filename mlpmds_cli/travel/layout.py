@@ -15,6 +15,7 @@ from mlpmds_cli.mds.pairs import Pairs
 from mlpmds_cli.mds.search import Search
 from mlpmds_cli.quality.measured import geodesics_of
 from mlpmds_cli.travel.spline import Spline, spread_knots
+from mlpmds_cli.travel.ties import tied
 
 _MOST_KNOTS = 2000
 _PAIRS_A_FREEDOM, _MOST_BASIS_NUMBERS, _LANDMARKS = 12, 15_000_000, 200
@@ -24,13 +25,21 @@ _TOLERANCE = 3e-4
 
 
 def lay_out(
-    places: Floats, plane: Floats, pairs: Pairs, search: Search, start: Floats | None = None
+    places: Floats,
+    plane: Floats,
+    pairs: Pairs,
+    search: Search,
+    ties: float,
+    start: Floats | None = None,
 ) -> lbfgs.Minimum:
-    """(dim, n) positions of places that each have a pair, given in degrees and on a chart."""
-    dim = search.settings.dim
-    loss = PairLoss(pairs, search.objective, _SHORT * float(pairs.values.mean()))
+    """(dim, n) positions of places that each have a pair, given in degrees and on a chart.
+
+    `ties` is the weight of straight lines for missing pairs, against that of the given ones.
+    """
+    dim, short = search.settings.dim, _SHORT * float(pairs.values.mean())
+    loss = PairLoss(tied(pairs, places, ties, search.seed), search.objective, short)
     start = _classical(places, plane, pairs, search) if start is None else start
-    curvature, knots = 2 * pairs.sum_by_item(loss.stiffness()), _knots(plane, pairs, dim)
+    curvature, knots = 2 * loss.pairs.sum_by_item(loss.stiffness()), _knots(plane, pairs, dim)
     followers = np.setdiff1d(np.arange(pairs.count), knots)
     basis = np.empty((len(knots), 0), np.float32)
     if len(followers):

@@ -158,3 +158,32 @@ def test_a_matrix_without_labels_goes_by_position(tmp_path):
     assert figures("eval", out, "--distances", matrix)["relative_error"] < 0.02
     points.write_text(points.read_text() + "3,45.3,5\n")
     assert "without labels" in call("run", points, "--distances", matrix, "-o", out, code=1).stderr
+
+
+def test_a_table_of_depots_is_no_worse_than_straight_lines(tmp_path):
+    routes = pd.read_parquet(ROUTES)
+    routes[routes.from_id.isin(routes.from_id.unique()[:5])].to_csv(few := tmp_path / "few.csv")
+    out = tmp_path / "o.parquet"
+    assert figures("run", ADDRESSES, "--distances", few, "--dim", 8, "-o", out)["ties"]["pairs"]
+    score = figures("eval", out, "--distances", OTHERS)
+    assert score["relative_error"] < score["straight_relative_error"]
+
+
+@pytest.mark.parametrize("command", ["run", "mds"])
+def test_groups_are_reported_and_follow_straight_lines(tmp_path, command):
+    places = np.random.default_rng(0).uniform(0, 0.1, (30, 2))
+    pd.DataFrame(places, columns=["lat", "lon"]).to_csv(tmp_path / "p.csv", index_label="id")
+    true = squareform(pdist(100 * places))
+    west = np.arange(30) < 26
+    np.savetxt(tmp_path / "d.csv", np.where(west == west[:, None], true, np.inf), delimiter=",")
+    files = tmp_path / "p.csv", "--distances", tmp_path / "d.csv", "-o", tmp_path / "o.csv"
+    assert "guesses" in call(command, *files, "--dim", 5).output
+    found = figures(command, *files, "--dim", 5)
+    assert (found["groups"], found["undetermined"]) == (2, {"disconnected": 4})
+    assert pdist(pd.read_csv(tmp_path / "o.csv")[AXES]) == pytest.approx(squareform(true), abs=0.2)
+
+
+def test_the_estimator_joins_padded_ids_to_numbers(tmp_path):
+    (table := tmp_path / "d.csv").write_text("from,to,min\n000,001,4\n001,002,6\n000,002,10\n")
+    rows = pd.DataFrame({"id": [2, 1, 0], "lat": [45.2, 45.1, 45], "lon": 5})
+    assert pdist(MLPMDS().fit_transform(rows, distances=table)) == pytest.approx([6, 10, 4], 0.02)
