@@ -64,7 +64,12 @@ training = bundle(
         metavar="N,N",
         help="Sizes of the hidden layers.  [default: one, as wide as it needs to be]",
     ),
-    choice("--activation", settings.ACTIVATIONS, None, "[default: isru; with Adam, relu]"),
+    choice(
+        "--activation",
+        settings.ACTIVATIONS,
+        None,
+        "Function of a hidden unit.  [default: isru; with Adam, relu]",
+    ),
     choice(
         "--optimizer",
         settings.OPTIMIZERS,
@@ -75,7 +80,7 @@ training = bundle(
         "--inputs",
         settings.NETWORK_INPUTS,
         TrainSettings.inputs,
-        "Correct the base map, or learn the whole map from these coordinates.",
+        "Correct an azimuthal map (base), or learn the whole map from these coordinates.",
     ),
     option("--epochs", _COUNT, TrainSettings.epochs, "Adam's passes over the sample."),
     option("--learning-rate", _POSITIVE, TrainSettings.learning_rate, "Adam's step."),
@@ -83,7 +88,8 @@ training = bundle(
         "--holdout",
         Finite(0, 1, max_open=True),
         TrainSettings.holdout,
-        "Keep this share of the sample from the network, and report its error.",
+        "Keep this share of the sample from the network, and report its error. "
+        "With --distances, 0 stands for a fifth.",
     ),
 )
 align_to = click.option(

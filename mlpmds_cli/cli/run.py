@@ -44,7 +44,8 @@ def command(
 ) -> Outcome:
     """Learn the best flat map of some points, and put them on it.
 
-    This is sample, mds, train and project in one process.
+    The map is your table, with map_x and map_y in metres. The commands sample, mds, train
+    and project are its four stages.
 
     \b
     Example:

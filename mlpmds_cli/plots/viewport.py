@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mlpmds_cli.arrays import Bools, Floats
-from mlpmds_cli.plots.style import DPI, INK, PAPER, RULE, new_figure
+from mlpmds_cli.plots.style import DPI, INK, RULE, new_figure
 from mlpmds_cli.units import format_length
 
 _LARGEST_INCHES = np.array([9.0, 7.0])
@@ -66,10 +66,10 @@ def map_page(
 ) -> tuple[Figure, Any, Any]:
     """A figure, the axes of its map, and those of a narrow strip beside it for a key.
 
-    The map has a scale bar in metres, or else `ticks`. Its place is fixed, not laid out, so that
-    a raster's pixels are the image's pixels.
+    The map has a scale bar in metres below it, or else `ticks`. Its place is fixed, not laid
+    out, so that a raster's pixels are the image's pixels.
     """
-    corner = np.full(2, _TICKS_INCHES if ticks else _EDGE_INCHES)
+    corner = np.array([_TICKS_INCHES if ticks else _EDGE_INCHES, _TICKS_INCHES])
     size = corner + viewport.inches + [_KEY_INCHES if key else corner[0], _TOP_INCHES]
     figure = new_figure(size[0], size[1], title, subtitle)
     figure.set_layout_engine(None)
@@ -103,9 +103,9 @@ def round_down(value: float) -> float:
 def _scale_bar(axes: Any, viewport: Viewport) -> None:
     per_inch = (viewport.high[0] - viewport.low[0]) / viewport.inches[0]
     length = round_down(1.7 * per_inch)
-    x, y = viewport.low + per_inch * np.array([0.25, 0.35])
+    x, y = viewport.low + per_inch * np.array([0.0, -0.35])
     tick = 0.05 * per_inch
     bar_x, bar_y = [x, x, x + length, x + length], [y + tick, y, y, y + tick]
-    axes.plot(bar_x, bar_y, color=INK, linewidth=1.1, solid_joinstyle="miter", zorder=6)
+    axes.plot(bar_x, bar_y, color=INK, linewidth=1.1, solid_joinstyle="miter", clip_on=False)
     text = f"{length / 1000:,.0f} km" if length >= 1000 else format_length(length)
-    axes.text(x + length / 2, y + tick, text, ha="center", va="bottom", bbox=PAPER, zorder=6)
+    axes.text(x + length / 2, y + tick, text, ha="center", va="bottom")

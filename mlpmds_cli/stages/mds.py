@@ -27,6 +27,7 @@ from mlpmds_cli.mds.embed import Embedding
 from mlpmds_cli.mds.objectives import objective_named
 from mlpmds_cli.model.spaces import space_of
 from mlpmds_cli.pipeline import Pipeline
+from mlpmds_cli.progress import progress
 from mlpmds_cli.results import Length, as_json, inline, optional
 from mlpmds_cli.settings import (
     DEFAULT_SEED,
@@ -37,7 +38,7 @@ from mlpmds_cli.settings import (
     Workers,
 )
 from mlpmds_cli.stages.project.stage import check_map
-from mlpmds_cli.stages.runtime.scan import progress, scan
+from mlpmds_cli.stages.runtime.scan import scan
 
 log = logging.getLogger(__name__)
 

@@ -12,6 +12,7 @@ from mlpmds_cli.io.points.source import PointSource, RowCounts, open_points
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.model.spaces import space_of
 from mlpmds_cli.pipeline import Pipeline, Training
+from mlpmds_cli.progress import progress
 from mlpmds_cli.quality.estimate import Estimate, estimate_error
 from mlpmds_cli.results import inline
 from mlpmds_cli.sampling.samplers import Drawn
@@ -26,7 +27,6 @@ from mlpmds_cli.settings import (
 )
 from mlpmds_cli.stages.mds import LayoutFigures, warn_if_flat
 from mlpmds_cli.stages.project.stage import MapSummary, check_map, project_source
-from mlpmds_cli.stages.runtime.scan import progress
 from mlpmds_cli.stages.sample import SourceScan
 
 

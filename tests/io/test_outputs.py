@@ -103,6 +103,22 @@ def test_a_signal_leaves_no_spool(tmp_path, number):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("number", "code"), [(signal.SIGTERM, -signal.SIGTERM), (signal.SIGINT, 1)]
+)
+def test_a_signal_stops_gdal(model, tmp_path, number, code):
+    points, scratch = write_points(tmp_path / "a.parquet", 400_000), tmp_path / "scratch"
+    scratch.mkdir()
+    options = {"stderr": subprocess.PIPE, "env": os.environ | {"TMPDIR": str(scratch)}}
+    options["preexec_fn"] = lambda: signal.signal(number, signal.SIG_DFL)
+    with start("project", points, "--model", model, "-o", scratch / "m.gpkg", **options) as process:
+        wait_until(lambda: any(each.stat().st_size > 1e6 for each in scratch.glob("*/data.gpkg")))
+        process.send_signal(number)
+        assert process.wait(60) == code
+        assert b"Error" not in process.stderr.read()
+    assert not any(scratch.iterdir())
+
+
 def test_escape_codes_are_shown_escaped(model, tmp_path):
     odd = tmp_path / "a\x1b[2J\nb.csv"
     odd.write_text("Zürich\x1b]0;title\x07,\x9b31m\u202e\n1,2\n")

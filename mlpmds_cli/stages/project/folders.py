@@ -26,6 +26,7 @@ from mlpmds_cli.io.files.paths import (
     without_query,
 )
 from mlpmds_cli.io.files.streams import check_outputs, file_version
+from mlpmds_cli.progress import progress
 from mlpmds_cli.settings import Workers
 from mlpmds_cli.stages.project.jobs import FileSummary, Job
 from mlpmds_cli.stages.project.overwriting import check_replaceable
@@ -42,7 +43,6 @@ from mlpmds_cli.stages.project.stamps import (
     read_stamps,
     stamp_path,
 )
-from mlpmds_cli.stages.runtime.scan import progress
 from mlpmds_cli.threads import ordered_map
 from mlpmds_cli.units import format_count, format_names
 

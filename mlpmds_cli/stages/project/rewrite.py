@@ -13,9 +13,9 @@ from mlpmds_cli.io.formats.flat import ChangedCells
 from mlpmds_cli.io.formats.registry import PARQUET, Format
 from mlpmds_cli.io.formats.writers import Writer, open_writer
 from mlpmds_cli.io.points.source import Loader, Part, PointSource, RowCounts, loaders_of
+from mlpmds_cli.progress import progress
 from mlpmds_cli.settings import Workers
 from mlpmds_cli.stages.project.additions import Addition
-from mlpmds_cli.stages.runtime.scan import progress
 from mlpmds_cli.threads import ordered_map
 
 logger = logging.getLogger(__name__)

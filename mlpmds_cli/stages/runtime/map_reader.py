@@ -6,8 +6,8 @@ import numpy as np
 
 from mlpmds_cli.io.artifacts.maps import MapFile, MapTable
 from mlpmds_cli.io.points.batches import RowCounts
+from mlpmds_cli.progress import progress
 from mlpmds_cli.settings import ReadOptions
-from mlpmds_cli.stages.runtime.scan import progress
 from mlpmds_cli.threads import thread_count
 
 # One thread decodes the file, and cannot feed more than these. Each holds batches of its own.

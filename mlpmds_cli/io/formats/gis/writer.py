@@ -2,6 +2,8 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +20,11 @@ from mlpmds_cli.io.formats.gis.gdal import OTHER_GEOMETRY, complaints
 from mlpmds_cli.io.formats.parquet.geoparquet import WKB_TYPES, decode_points, geo_metadata
 from mlpmds_cli.io.formats.registry import GEOPACKAGE
 from mlpmds_cli.io.formats.writers import Writer
+from mlpmds_cli.progress import progress
 
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _YEARS_1_TO_9999 = -62_135_596_800, 253_402_300_800  # seconds since 1970
+_BATCH_ROWS = 16_384
 _TO_MULTIPLE = 3  # from a type's code in WKB to that of several such
 
 
@@ -37,6 +41,7 @@ class LayerWriter(Writer):
         self.names = [name + OTHER_GEOMETRY * (name in others) for name in self.schema.names]
         self._check_names()
         self.codes: set[int] = set()
+        self.rows = 0
         self.spool = str(Path(self.file).with_name("rows.arrows"))
         empty = pa.Table.from_batches([], self.schema)
         self.spooler = pa.ipc.new_stream(self.spool, self.encode(empty)[0].schema)
@@ -83,7 +88,8 @@ class LayerWriter(Writer):
 
     def append(self, piece: tuple[pa.Table, int, set[int]]) -> None:
         table, changed, codes = piece
-        self.spooler.write_table(table)
+        self.spooler.write_table(table, _BATCH_ROWS)
+        self.rows += len(table)
         self.changed += ChangedCells(cells_changed=changed)
         self.codes |= codes
 
@@ -104,10 +110,11 @@ class LayerWriter(Writer):
         ):
             rows, layer = pa.ipc.open_stream(spool), "map" if kept else target.stem
             options = self._geometry_options() if self.geometry else {}
-            if len(self.codes) > 1 and options["geometry_type"] != "Unknown":
-                rows = pa.RecordBatchReader.from_batches(rows.schema, map(self._as_multiples, rows))
+            mixed = len(self.codes) > 1 and options["geometry_type"] != "Unknown"
+            batches = map(self._as_multiples, rows) if mixed else rows
             options |= self._format_options()
-            pyogrio.write_arrow(rows, path, layer, layer_metadata=stored, **options)
+            with _interruptible(rows.schema, batches, self.rows) as stream:
+                pyogrio.write_arrow(stream, path, layer, layer_metadata=stored, **options)
         Path(self.spool).unlink()
         path.replace(target)
 
@@ -144,6 +151,30 @@ class LayerWriter(Writer):
             "layer_options": {"FID": key, "GEOMETRY_NAME": self.geometry},
             "dataset_options": {"CRS_WKT_EXTENSION": "YES"},  # WKT1 cannot hold every CRS
         }
+
+
+@contextmanager
+def _interruptible(
+    schema: pa.Schema, batches: Iterable[pa.RecordBatch], rows: int
+) -> Iterator[pa.RecordBatchReader]:
+    """A stream that shows progress and heeds signals. GDAL holds the GIL but while it pulls one."""
+    interrupts: list[KeyboardInterrupt] = []
+
+    def pulled() -> Iterator[pa.RecordBatch]:
+        try:
+            for batch in batches:
+                yield batch
+                advance(len(batch))
+        except KeyboardInterrupt as interrupt:
+            interrupts.append(interrupt)
+            raise
+
+    with progress("Writing", rows) as advance:
+        try:
+            yield pa.RecordBatchReader.from_batches(schema, pulled())
+        finally:
+            if interrupts:  # GDAL has made an error of its own of it
+                raise interrupts[0]
 
 
 def _in_milliseconds(times: pa.Array) -> tuple[pa.Array, int]:

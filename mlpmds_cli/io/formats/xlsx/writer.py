@@ -15,6 +15,7 @@ from mlpmds_cli.io.formats.columns import Column
 from mlpmds_cli.io.formats.flat import flatten
 from mlpmds_cli.io.formats.readers import Reader
 from mlpmds_cli.io.formats.writers import Writer, check_rows
+from mlpmds_cli.progress import progress
 
 _MOST_COLUMNS = 16_384
 _MOST_LETTERS = 32_767
@@ -48,9 +49,11 @@ class SheetWriter(Writer):
         names = self.schema.names
         try:
             sheet.append([_cell(sheet, name, "the header") for name in names])
-            for batch in (batch for piece in self.pieces for batch in piece.to_batches(8192)):
-                for row in zip(*map(_values, batch.columns, self.schema), strict=True):
-                    sheet.append([_cell(sheet, *each) for each in zip(row, names, strict=True)])
+            with progress("Writing", sum(map(len, self.pieces))) as advance:
+                for batch in (batch for piece in self.pieces for batch in piece.to_batches(2048)):
+                    for row in zip(*map(_values, batch.columns, self.schema), strict=True):
+                        sheet.append([_cell(sheet, *each) for each in zip(row, names, strict=True)])
+                    advance(len(batch))
         finally:
             sheet.close()
         book.save(self.file)
