@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from click.testing import CliRunner
+from threadpoolctl import threadpool_limits
 
 from mlpmds_cli.cli.main import cli
 
@@ -15,8 +16,10 @@ TOWNS = "lat,lon\n37.98,23.73\n40.64,22.94\n38.25,21.73\n35.34,25.13\n39.64,22.4
 
 
 def call(*arguments, code=0):
-    """In this process."""
-    result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False, color=True)
+    """In this process, where NumPy started too early for the command to limit its BLAS."""
+    words = list(map(str, arguments))
+    with threadpool_limits(1):
+        result = CliRunner().invoke(cli, words, catch_exceptions=False, color=True)
     assert result.exit_code == code, result.output
     return result
 

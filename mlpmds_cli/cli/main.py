@@ -59,6 +59,8 @@ def _clean_up_on_signals() -> None:
 
     def wait() -> None:
         number = signal.sigwait(wanted)
+        # The work goes on for a moment, and would complain of the files that it loses.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         # A command that has not finished importing that module has made no file.
         getattr(sys.modules.get("mlpmds_cli.io.files.drafts"), "remove_temporaries", lambda: None)()
         signal.pthread_sigmask(signal.SIG_UNBLOCK, wanted)
