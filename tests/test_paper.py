@@ -22,7 +22,11 @@ def test_a_config_runs_the_papers_method(summary, tmp_path, config, metric, inpu
     files = "-o", tmp_path / "map.parquet", "--save-model", tmp_path / "model.npz"
     said, model = summary("run", PLACES, *files, *options), load_model(tmp_path / "model.npz")
     assert (said["points"], said["holdout"]["points"], said["layers"]) == (200, 40, [300, 300])
-    assert (model.space.metric.name, model.inputs, model.network.activation) == (
+    assert (
+        model.space.metric.name,
+        model.projection.inputs,
+        model.projection.network.activation,
+    ) == (
         metric,
         inputs,
         "relu",

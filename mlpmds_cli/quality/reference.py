@@ -87,8 +87,10 @@ def _padded(points: Floats, dim: int) -> Floats:
 
 
 def _exact_rmse(positions: Floats, reference: Floats, jobs: int | None) -> float:
-    from scipy.spatial.distance import cdist, pdist
+    # By its package, which another thread may be loading: to ask for the submodule would deadlock.
+    from scipy.spatial import distance
 
+    cdist, pdist = distance.cdist, distance.pdist
     ours, theirs = np.ascontiguousarray(positions.T), np.ascontiguousarray(reference.T)
     tiles = row_blocks(len(ours), _TILE_COLUMNS)
 

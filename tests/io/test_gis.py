@@ -36,6 +36,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeW
 def save(path, frame=TOWNS, **options):
     drivers = {".kml": "KML", ".kmz": "LIBKML", ".gdb": "OpenFileGDB", ".geojsonl": "GeoJSONSeq"}
     options |= {"SPATIAL_INDEX": "NO"} if path.suffix == ".fgb" else {}
+    if path.suffix == ".gpx":  # pyogrio 0.12 fills its fixed fields by position
+        frame = frame.reindex(columns=["ele", "time", "magvar", "geoidheight", *frame.columns])
     path.parent.mkdir(exist_ok=True)
     frame.to_file(path, driver=drivers.get(path.suffix), **options)
     return path

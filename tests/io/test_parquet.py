@@ -239,7 +239,8 @@ def test_fastparquet_reads_its_categories_integers_and_durations_back(mapped, tm
     frames = []
     for name, kinds, count in ("a", "xy", pd.array([1], "Int8")), ("b", "yz", pd.array([1000])):
         frame = pd.DataFrame({"lat": 38.0, "lon": 23.0, "kind": pd.Categorical([*kinds] * 600)})
-        frames.append(frame.assign(n=count.repeat(1200), stay=pd.to_timedelta([50, -1] * 600, "h")))
+        stays = pd.to_timedelta([50, -1] * 600, "h").as_unit("us")
+        frames.append(frame.assign(n=count.repeat(1200), stay=stays))
         fastparquet.write(str(tmp_path / f"{name}.parquet"), frames[-1])
     expected = pd.concat(frames).to_dict("list")
     assert in_fastparquet(mapped()).select(list(expected)).to_pydict() == expected
