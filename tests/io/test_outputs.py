@@ -11,6 +11,7 @@ from commands import TOWNS, call, start, wait_until, write_points
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.models import load_model
+from mlpmds_cli.io.files import drafts
 from mlpmds_cli.io.files.streams import all_or_none, atomic_output
 
 
@@ -139,3 +140,11 @@ def test_cells_are_escaped_on_a_terminal_only(model, tmp_path):
     with os.fdopen(screen, "rb", buffering=0) as shown, os.fdopen(terminal, "wb") as out:
         assert start(*command, stdout=out).wait(60) == 0
         assert r"Zürich\x1b[2J" in shown.read(4096).decode()
+
+
+def test_a_long_file_is_whole_though_it_leaves_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(drafts, "_CACHED_BYTES", 1 << 20)
+    blocks = [bytes([number]) * 9_000_001 for number in range(8)]
+    with atomic_output(tmp_path / "long.bin") as file:
+        file.writelines(blocks)
+    assert (tmp_path / "long.bin").read_bytes() == b"".join(blocks)

@@ -1,17 +1,19 @@
 """Outputs while they are being written, and other files that must not outlive the process."""
 
 import atexit
+import io
 import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from pyarrow.fs import FileType
 
 from mlpmds_cli.io.files.paths import PathLike, local_path, locate, split_query
 
+_CACHED_BYTES = 1 << 28
 _temporaries: set[str] = set()
 
 
@@ -71,6 +73,20 @@ class Draft:
         remove(self.hidden)
 
 
+class _WrittenBehind(io.FileIO):
+    """Past its start, a long file goes to the disk as it grows, and its memory is used again."""
+
+    _written = 0
+
+    def write(self, data: Any) -> int:
+        count = super().write(data)
+        before, self._written = self._written, self._written + count
+        if self._written > _CACHED_BYTES and before >> 25 != self._written >> 25:
+            # Linux starts to write the pages that are dirty, and drops those that are clean.
+            os.posix_fadvise(self.fileno(), _CACHED_BYTES, 0, os.POSIX_FADV_DONTNEED)
+        return count
+
+
 class LocalDraft(Draft):
     """On Linux it has no name until it is published, so not even SIGKILL leaves it behind."""
 
@@ -78,7 +94,8 @@ class LocalDraft(Draft):
         if hasattr(os, "O_TMPFILE") and Path("/proc/self/fd").is_dir():
             with suppress(OSError):
                 flags = os.O_TMPFILE | os.O_WRONLY
-                return os.fdopen(os.open(Path(self.target).parent, flags, 0o666), "wb")
+                number = os.open(Path(self.target).parent, flags, 0o666)
+                return io.BufferedWriter(_WrittenBehind(number, "w"))
         return Path(self.hidden).open("xb")
 
     def finish(self) -> None:
