@@ -22,7 +22,7 @@ def rows() -> Iterator[Row]:
 
 def _scoring(large, small) -> Iterator[Row]:
     ours, theirs = measure(mlpmds("eval", large, "--json"), peer("geod_score", large), repeats=3)
-    yield faster("`eval`, 4.7M rows", _SCRIPT, ours, theirs)
+    yield faster("`eval`, 4.7M rows", _SCRIPT, ours, theirs, at_least=3)
     yield memory("`eval`, 4.7M rows", ours, 600)
     summary = json.loads(ours.stdout)
     reach = summary["rmse_interval_m"][1] / summary["rmse_m"] - 1

@@ -216,8 +216,8 @@ def _advice(score: Score) -> str:
             f"lines between far places, the RMS error of that {times}."
         )
     return (
-        f"Use {other.name} instead for distances: its RMS error {times}. Areas and angles are not "
-        "compared."
+        f"Use {other.name} instead for distances: it is simpler, and its RMS error {times}. "
+        "Areas and angles are not compared."
     )
 
 
