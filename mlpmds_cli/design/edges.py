@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlpmds_cli.arrays import Floats, Ints
+from mlpmds_cli.arrays import Floats, Ints, ranges
 
 # Very many long edges share this many new points, so that memory follows the input's size.
 _MOST_POINTS = 1_000_000
@@ -18,9 +18,3 @@ def spaced(vertices: Floats, paths: Ints, step: float) -> tuple[Floats, Ints]:
     counts = np.ceil(pieces / max(1, pieces.sum() / _MOST_POINTS)).clip(1).astype(int)
     edge, piece = ranges(counts)
     return vertices[:, edge] + edges[:, edge] * (piece / counts[edge]), paths[edge]
-
-
-def ranges(counts: Ints) -> tuple[Ints, Ints]:
-    """Every pair (i, j) with j below `counts[i]`, in order."""
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import shapely
 
-from mlpmds_cli.arrays import Floats, Ints, squared_lengths
-from mlpmds_cli.design.edges import ranges, spaced
+from mlpmds_cli.arrays import Floats, Ints, ranges, squared_lengths
+from mlpmds_cli.design.edges import spaced
 from mlpmds_cli.design.footprint import Bounds
 from mlpmds_cli.design.thinning import extremes
 from mlpmds_cli.earth.azimuthal import Azimuthal

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
@@ -102,10 +103,8 @@ def mds(
         embedding = pipeline.lay_out(batch.coordinates[:, located], weights, scaling, advance)
     positions = np.full((scaling.dim, len(located)), np.nan)
     positions[:, located] = embedding.positions
-    table = batch.table
-    assert table is not None
-    for name, values in zip(map_columns(scaling.dim, destination.prefix), positions, strict=True):
-        table = table.append_column(name, to_arrow(values, located))
+    assert batch.table is not None
+    table = with_positions(batch.table, positions, destination.prefix)
 
     figures = LayoutFigures.of(embedding, scaling, space.has_north)
     details = embedding_details(
@@ -126,6 +125,13 @@ def _check_size(source: PointSource, jobs: int | None) -> None:
             f"{source.name} has over {MOST_POINTS:,} rows, the most for exact MDS; "
             "give it a sample, or use `mlpmds run`"
         )
+
+
+def with_positions(table: pa.Table, positions: Floats, prefix: str) -> pa.Table:
+    """The table with a column for each axis of (dim, n) positions, null where they are NaN."""
+    for name, values in zip(map_columns(len(positions), prefix), positions, strict=True):
+        table = table.append_column(name, to_arrow(values, ~np.isnan(values)))
+    return table
 
 
 def open_sample(

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 
-from mlpmds_cli.arrays import Bools, Floats
+from mlpmds_cli.arrays import Bools
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.models import load_model
 from mlpmds_cli.io.artifacts.records import Record
-from mlpmds_cli.io.artifacts.samples import PRECOMPUTED, Origin, embedding_details, map_columns
+from mlpmds_cli.io.artifacts.samples import PRECOMPUTED, Origin, embedding_details
 from mlpmds_cli.io.files.paths import PathLike
 from mlpmds_cli.io.files.streams import all_or_none, check_outputs
 from mlpmds_cli.io.formats.columns import text_column, to_arrow, to_table
@@ -39,7 +38,7 @@ from mlpmds_cli.settings import (
     SampleSettings,
     TrainSettings,
 )
-from mlpmds_cli.stages.mds import LayoutFigures, open_sample
+from mlpmds_cli.stages.mds import LayoutFigures, open_sample, with_positions
 from mlpmds_cli.stages.project.stage import MapSummary, check_map
 from mlpmds_cli.stages.run import MapJob
 from mlpmds_cli.travel.pipeline import Checks, TravelPipeline, check_applicable
@@ -90,7 +89,7 @@ def mds_precomputed(
             "would take the map's distances for d and overstate its error; write .parquet for them."
         )
     log.info("Distances have no north: x is the widest direction, and the map may be mirrored.")
-    rows = _with_positions(to_table({"label": text_column(table.ids)}), embedding.positions, "")
+    rows = with_positions(to_table({"label": text_column(table.ids)}), embedding.positions, "")
     # A full matrix fixes every item.
     if table.pairs.missing or table.facts.unit:
         rows = rows.append_column("determined", to_arrow(doubts == Doubt.NONE))
@@ -132,7 +131,7 @@ def mds_measured(
         Measured.name, destination.prefix, as_json(figures), Origin(), source
     )
     record = Record("embedding", {"mds": pipeline.recorded(scaling)}, seed, details)
-    placed = _with_positions(placed, embedding.positions, destination.prefix)
+    placed = with_positions(placed, embedding.positions, destination.prefix)
     write_table(destination.path, placed, record, destination.table_format)
     about = str(destination.path), len(placed), f"{len(placed):,} places"
     return TableSummary(*about, table.facts, figures, checks=checks)
@@ -186,9 +185,3 @@ def _join(
     else:
         rows = rows_in_order(source, table, carry)
     return table, rows, table.known(rows.usable)
-
-
-def _with_positions(table: pa.Table, positions: Floats, prefix: str) -> pa.Table:
-    for name, values in zip(map_columns(len(positions), prefix), positions, strict=True):
-        table = table.append_column(name, to_arrow(values, ~np.isnan(values)))
-    return table
