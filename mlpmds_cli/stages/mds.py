@@ -23,7 +23,8 @@ from mlpmds_cli.io.files.paths import PathLike
 from mlpmds_cli.io.files.streams import check_outputs
 from mlpmds_cli.io.formats.columns import to_arrow
 from mlpmds_cli.io.formats.writers import write_table
-from mlpmds_cli.io.points.source import PointSource, RowCounts, open_points
+from mlpmds_cli.io.points.batches import RowCounts
+from mlpmds_cli.io.points.source import PointSource, open_points
 from mlpmds_cli.mds.embed import Embedding
 from mlpmds_cli.mds.objectives import objective_named
 from mlpmds_cli.model.spaces import space_of

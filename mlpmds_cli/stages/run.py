@@ -8,7 +8,8 @@ from mlpmds_cli.io.artifacts.models import load_model, save_model
 from mlpmds_cli.io.files.paths import PathLike
 from mlpmds_cli.io.files.streams import all_or_none, check_outputs
 from mlpmds_cli.io.formats.flat import ChangedCells
-from mlpmds_cli.io.points.source import PointSource, RowCounts, open_points
+from mlpmds_cli.io.points.batches import RowCounts
+from mlpmds_cli.io.points.source import PointSource, open_points
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.model.spaces import space_of
 from mlpmds_cli.pipeline import Pipeline, Training

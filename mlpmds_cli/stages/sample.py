@@ -10,9 +10,9 @@ from mlpmds_cli.io.artifacts.samples import Origin, nothing_to_learn, sample_tab
 from mlpmds_cli.io.files.paths import PathLike
 from mlpmds_cli.io.files.streams import check_outputs
 from mlpmds_cli.io.formats.writers import output_format, write_table
-from mlpmds_cli.io.points.batches import join_batches
+from mlpmds_cli.io.points.batches import PointBatch, RowCounts, join_batches
 from mlpmds_cli.io.points.names import find_column, match_column
-from mlpmds_cli.io.points.source import PointBatch, PointSource, RowCounts, open_points
+from mlpmds_cli.io.points.source import PointSource, open_points
 from mlpmds_cli.model.spaces import space_of
 from mlpmds_cli.pipeline import Pipeline, Reduce
 from mlpmds_cli.results import inline

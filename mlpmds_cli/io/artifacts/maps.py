@@ -26,11 +26,12 @@ from mlpmds_cli.io.formats.parquet.geoparquet import geo_metadata
 from mlpmds_cli.io.formats.readers import open_reader
 from mlpmds_cli.io.formats.schemas import unify
 from mlpmds_cli.io.points.axes import is_header, text_layout
+from mlpmds_cli.io.points.batches import RowCounts
 from mlpmds_cli.io.points.ends import at_end, prefixes, trip_columns
 from mlpmds_cli.io.points.marks import HUGE
 from mlpmds_cli.io.points.names import find_column, geographic_pairs, list_names, match_column
 from mlpmds_cli.io.points.one_cell import has_place_column
-from mlpmds_cli.io.points.source import PointSource, RowCounts, open_files
+from mlpmds_cli.io.points.source import PointSource, open_files
 from mlpmds_cli.mds.metrics import Measured
 from mlpmds_cli.settings import MOST_DIMENSIONS, PlaceColumns, ReadOptions
 

@@ -11,7 +11,9 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import Record, record_of
 from mlpmds_cli.io.files.paths import PathLike, input_name
 from mlpmds_cli.io.formats.columns import to_table
-from mlpmds_cli.io.points.source import PointBatch, PointSource, open_points, open_table
+from mlpmds_cli.io.points.batches import PointBatch
+from mlpmds_cli.io.points.file import open_table
+from mlpmds_cli.io.points.source import PointSource, open_points
 from mlpmds_cli.sampling.cells import Sample
 from mlpmds_cli.settings import ReadOptions, settings_from
 

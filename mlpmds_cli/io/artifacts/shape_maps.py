@@ -12,7 +12,8 @@ from mlpmds_cli.io.artifacts.maps import MapFile, MapPass, MapTable, joined_tabl
 from mlpmds_cli.io.artifacts.models import MODEL_FILE, unpacked_model
 from mlpmds_cli.io.formats.columns import to_arrow
 from mlpmds_cli.io.points.axes import MAP_GEOMETRY, geometry_column
-from mlpmds_cli.io.points.source import PointBatch, RowCounts, open_files
+from mlpmds_cli.io.points.batches import PointBatch, RowCounts
+from mlpmds_cli.io.points.source import open_files
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.settings import ReadOptions
 

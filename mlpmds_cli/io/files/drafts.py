@@ -91,10 +91,10 @@ class LocalDraft(Draft):
     """On Linux it has no name until it is published, so not even SIGKILL leaves it behind."""
 
     def _open(self) -> IO[bytes]:
-        if hasattr(os, "O_TMPFILE") and Path("/proc/self/fd").is_dir():
+        if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
             with suppress(OSError):
                 flags = os.O_TMPFILE | os.O_WRONLY
-                number = os.open(Path(self.target).parent, flags, 0o666)
+                number = os.open(os.path.dirname(self.target), flags, 0o666)
                 return io.BufferedWriter(_WrittenBehind(number, "w"))
         return Path(self.hidden).open("xb")
 
@@ -104,14 +104,14 @@ class LocalDraft(Draft):
         os.fsync(self.file.fileno())
 
     def publish(self) -> None:
-        if not Path(self.hidden).exists():
+        if not os.path.exists(self.hidden):
             # Only with a folder descriptor does Python call linkat, which follows the link.
             number = self.file.fileno()
             os.link(f"/proc/self/fd/{number}", self.hidden, src_dir_fd=number)
         self.file.close()
         with suppress(FileNotFoundError):
             shutil.copymode(self.target, self.hidden)
-        Path(self.hidden).replace(self.target)
+        os.replace(self.hidden, self.target)
 
 
 def open_draft(path: PathLike) -> Draft:

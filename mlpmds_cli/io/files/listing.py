@@ -1,6 +1,7 @@
 """The files that a path, a folder or a pattern stands for."""
 
 import fnmatch
+import functools
 import logging
 import math
 import os
@@ -61,7 +62,7 @@ class InputFile(NamedTuple):
         """The relative path without the extensions of a format. A date after a dot is none."""
         stem = self.relative
         for suffixes in ARCHIVES, [end for each in readable() for end in each.extensions]:
-            if PurePosixPath(stem).suffix.lower() in suffixes:
+            if extension(stem) in suffixes:
                 stem = stem.rpartition(".")[0]
         return stem
 
@@ -133,24 +134,23 @@ def walk(folder: str, depth: float = math.inf) -> list[InputFile]:
     else:
         system, inner = locate(folder)
         found = system.get_file_info(FileSelector(inner, allow_not_found=True, recursive=depth > 1))
-        names = [PurePosixPath(info.path).relative_to(inner) for info in found if info.is_file]
-    return [
-        InputFile(join(folder, str(name)), str(name))
-        for name in sorted(names, key=lambda name: name.parts)
-        if not any(map(_is_hidden, name.parts[:-1]))
-    ]
+        names = [
+            PurePosixPath(info.path).relative_to(inner).parts for info in found if info.is_file
+        ]
+    shown = ("/".join(parts) for parts in sorted(names) if not any(map(_is_hidden, parts[:-1])))
+    return [InputFile(join(folder, name), name) for name in shown]
 
 
-def _walk_local(folder: Path, depth: float, above: tuple[Path, ...]) -> Iterator[PurePosixPath]:
+def _walk_local(folder: Path, depth: float, above: tuple[Path, ...]) -> Iterator[tuple[str, ...]]:
     """pyarrow's own walk goes round a loop of links, and stops at a name that is not UTF-8."""
-    for entry in folder.iterdir():
+    for entry in list(os.scandir(folder)):
         name = entry.name
-        if not entry.is_dir():
-            yield PurePosixPath(name)
+        if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):
+            yield (name,)
         elif depth > 1 and not _is_hidden(name):
-            real = entry.resolve()
+            real = Path(entry).resolve()
             if not any(passed.is_relative_to(real) for passed in above):
-                yield from (name / below for below in _walk_local(real, depth - 1, (*above, real)))
+                yield from ((name, *rest) for rest in _walk_local(real, depth - 1, (*above, real)))
 
 
 def _is_hidden(name: str) -> bool:
@@ -163,7 +163,14 @@ def _real(path: str) -> str:
 
 def _unseen(files: list[InputFile], seen: set[str]) -> list[InputFile]:
     """Each file once, by its own name sooner than by a link's. Adds them to `seen`."""
-    real = {file: _real(file.path) for file in files}
+    real_folder = functools.cache(_real)
+
+    def real_file(path: str) -> str:
+        folder, name = os.path.split(path)
+        own = not (is_uri(path) or os.path.islink(path))
+        return os.path.join(real_folder(folder), name) if own else _real(path)
+
+    real = {file: real_file(file.path) for file in files}
     chosen = set()
     for file in sorted(files, key=lambda file: not real[file].endswith(f"/{file.relative}")):
         if real[file] not in seen:
@@ -207,7 +214,7 @@ def _tables(folder: str) -> Listing:
     listing = Listing([], [])
     endings = tuple(end for each in readable() if each.listed for end in each.extensions)
     for file in _datasets(walk(folder)):
-        name = PurePosixPath(file.relative).name
+        name = os.path.basename(file.relative)
         is_table = name.lower().endswith(endings + ARCHIVES) and not is_pipe(file.path)
         if name.startswith(".") or _NOTES.fullmatch(name) or (_is_hidden(name) and not is_table):
             continue

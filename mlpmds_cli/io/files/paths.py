@@ -1,8 +1,8 @@
 """Names of files: local paths, URIs of pyarrow's file systems, and `-`."""
 
-import functools
 import os
 import re
+import stat
 from pathlib import Path
 from urllib.parse import quote
 
@@ -13,8 +13,8 @@ from mlpmds_cli.errors import MlpmdsError
 
 PathLike = str | os.PathLike[str]
 _LOCAL = pyarrow.fs.LocalFileSystem()
-# A file's name is taken apart dozens of times, which for a small file is more work than its rows.
-_parsed = functools.lru_cache(maxsize=256)(Path)
+# What pathlib would drop from a path: a last or doubled slash, or a dot as a folder.
+_UNTIDY = re.compile(r"/\.?(/|$)")
 
 
 def is_uri(path: PathLike) -> bool:
@@ -25,8 +25,12 @@ def is_pipe(path: PathLike) -> bool:
     """Whether the path is `-`, a named pipe or a device: something that cannot be read twice."""
     if is_uri(path):
         return False
-    local = _parsed(str(path))
-    return str(path) == "-" or local.is_fifo() or local.is_char_device()
+    if str(path) == "-":
+        return True
+    try:
+        return stat.S_IFMT(os.stat(path).st_mode) in (stat.S_IFIFO, stat.S_IFCHR)
+    except (OSError, ValueError):
+        return False
 
 
 def input_name(path: PathLike) -> str:
@@ -47,7 +51,7 @@ def without_query(path: PathLike) -> str:
 
 def extension(path: PathLike) -> str:
     """The last suffix of a file's name, in lower case and with its dot."""
-    return _parsed(without_query(path)).suffix.lower()
+    return os.path.splitext(without_query(path).rstrip("/"))[1].lower()
 
 
 def join(folder: PathLike, relative: str) -> str:
@@ -84,7 +88,11 @@ def make_parent(path: PathLike) -> None:
 
 def absolute(path: PathLike) -> str:
     """The path as a process in any other folder must name it."""
-    return str(path if is_uri(path) else _parsed(str(path)).absolute())
+    name = str(path)
+    if is_uri(name):
+        return name
+    name = name if os.path.isabs(name) else os.path.join(os.getcwd(), name)
+    return str(Path(name)) if _UNTIDY.search(name) else name
 
 
 def local_path(path: PathLike) -> Path | None:

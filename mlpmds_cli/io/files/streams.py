@@ -32,6 +32,7 @@ from mlpmds_cli.io.files.paths import (
     file_info,
     input_name,
     is_pipe,
+    is_uri,
     local_path,
     locate,
     without_query,
@@ -114,12 +115,12 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
 
 def _identity(path: PathLike, stream: int = 0) -> object:
     """A value that is equal for all names of one file. `-` may be redirected to a file."""
-    local = None if str(path) == "-" else local_path(path)
     with suppress(OSError):
-        status = os.fstat(stream) if str(path) == "-" else local and local.stat()
+        local = local_path(path) if is_uri(path) else path
+        status = os.fstat(stream) if str(path) == "-" else local and os.stat(local)
         if status and stat.S_ISREG(status.st_mode):
             return status.st_dev, status.st_ino
-    return local or without_query(path)
+    return (str(path) != "-" and local_path(path)) or without_query(path)
 
 
 def _check_writable(output: PathLike, target: Path) -> None:

@@ -110,6 +110,14 @@ def _bits(array: pa.Array, buffer: int) -> Bools:
     return bits[array.offset :].view(bool)
 
 
+def text_lengths(array: pa.Array) -> Ints:
+    """(n,) the bytes in each value of plain `string` or `binary`; 0 for a null."""
+    if len(array) == 0:
+        return np.zeros(0, np.int32)
+    ends = np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)
+    return (ends[1:] - ends[:-1]) * is_valid(array)
+
+
 def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 

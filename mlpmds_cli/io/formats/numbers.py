@@ -12,6 +12,7 @@ from mlpmds_cli.io.formats.columns import (
     is_number,
     is_text,
     is_valid,
+    text_lengths,
     to_arrow,
     to_floats,
     to_numpy,
@@ -55,7 +56,7 @@ def parse_numbers(
         return to_floats(array), np.zeros(len(array), bool)
     import pyarrow.compute as pc
 
-    texts = array.cast(pa.string())
+    texts = array if array.type == pa.string() else array.cast(pa.string())
     unclear = np.zeros(len(array), bool)
     if decimal_comma and not degrees:
         unclear = to_numpy(pc.match_substring_regex(texts, _THOUSANDS))
@@ -70,7 +71,7 @@ def _parse_texts(texts: pa.Array, degrees: bool) -> tuple[Floats, Bools]:
 
     # Most columns are plain numbers and blanks, which need no regular expression.
     with suppress(pa.ArrowInvalid):
-        return _cast(texts, to_floats(pc.binary_length(texts)) > 0), np.zeros(len(texts), bool)
+        return _cast(texts, text_lengths(texts) > 0), np.zeros(len(texts), bool)
     texts = pc.replace_substring(pc.utf8_trim_whitespace(texts), "\N{MINUS SIGN}", "-")
     if degrees:
         texts = pc.replace_substring(texts, ",", ".")

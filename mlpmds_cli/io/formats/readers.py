@@ -1,6 +1,8 @@
 """What every format's reader does, and the choice of one by a file's content."""
 
 import codecs
+import functools
+import itertools
 import json
 import math
 import re
@@ -10,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import pyarrow as pa
 
@@ -30,12 +32,17 @@ from mlpmds_cli.io.formats.registry import (
     readable,
 )
 
+if TYPE_CHECKING:
+    from mlpmds_cli.io.formats.text.blocks import Block
+
 PIECE_ROWS = 1 << 17
 PART_ROWS = 1 << 20
 # To handle a piece of fewer bytes costs more than its rows do.
 SMALL_PIECE_BYTES = 1 << 18
 _ROWS_JUDGED = 1000
 _HEAD_BYTES = 1024
+_SKIPPED = b"mlpmds.lines_skipped"
+_CONTROL_CODES = re.compile(r"[\0-\x08\x0e-\x1f]")
 
 HeaderTest = Callable[[list[str]], bool]
 
@@ -70,12 +77,14 @@ class Input(NamedTuple):
 class Piece(NamedTuple):
     """Some rows. Any thread may `load` them; `place` says where the file has one of them.
 
-    `size` is about the bytes that they take, where that is known beforehand.
+    `size` is about the bytes that they take, where that is known beforehand. Rows of text are
+    parsed from their `block`.
     """
 
     load: Callable[[], pa.Table]
     place: Callable[[int], str]
     size: float = math.inf
+    block: "Block | None" = None
 
     @classmethod
     def of(cls, table: pa.Table, first_row: int) -> Self:
@@ -83,6 +92,15 @@ class Piece(NamedTuple):
         coded = any("dictionary" in str(kind) for kind in table.schema.types)
         size = math.inf if coded else table.get_total_buffer_size()
         return cls(lambda: table, lambda index: f"row {first_row + index + 1:,}", size)
+
+
+def with_lines_skipped(table: pa.Table, count: int) -> pa.Table:
+    """A loaded piece, with the number of titles, comments and empty lines that were left out."""
+    return table.replace_schema_metadata({_SKIPPED: str(count)})
+
+
+def lines_skipped(table: pa.Table) -> int:
+    return int((table.schema.metadata or {}).get(_SKIPPED, 0))
 
 
 @dataclass(frozen=True)
@@ -110,15 +128,23 @@ class Reader(ABC):
         """The file's own columns, without any that the reader derives from them."""
         return self.schema
 
+    def first_piece(self, names: Sequence[str]) -> list[Piece]:
+        """A piece with these columns of the first rows, if there are any. It uses up no pipe."""
+        pieces = (piece for span in self.spans() for piece in self.pieces(names, span))
+        return list(itertools.islice(pieces, 1))
+
     def first_rows(self, names: Sequence[str]) -> pa.Table:
         """These columns of the first rows, to judge how their cells are written."""
-        pieces = (piece for span in self.spans() for piece in self.pieces(names, span))
-        first = next(pieces, None)
-        return (first.load() if first else concatenate([], self.schema)).slice(0, _ROWS_JUDGED)
+        first = self.first_piece(names)
+        return (first[0].load() if first else concatenate([], self.schema)).slice(0, _ROWS_JUDGED)
 
-    def lines_skipped(self, table: pa.Table) -> int:
-        """How many titles, comments and empty lines were left out of a loaded piece."""
-        return 0
+    def is_like(self, other: "Reader") -> bool:
+        """Whether `load_together` takes the other's pieces too."""
+        return type(self) is type(other) and self.schema == other.schema
+
+    def load_together(self, pieces: Sequence[Piece], names: Sequence[str]) -> pa.Table:
+        """Small pieces with these columns, end to end."""
+        return pa.concat_tables(piece.load() for piece in pieces)
 
     def without_delay(self) -> Self:
         """The same reader, passing each row of a live pipe on as it arrives."""
@@ -168,13 +194,14 @@ def _by_first_bytes(head: bytes, encoding: str | None) -> Format:
         with suppress(zlib.error):  # as the reader of text will say
             head = zlib.decompressobj(wbits=31).decompress(head, _HEAD_BYTES)
     for each in FORMATS:
-        if (
-            each.signature
-            and (each.packed or not packed)
-            and re.match(each.signature, head, re.DOTALL)
-        ):
+        if each.signature and (each.packed or not packed) and _pattern(each.signature).match(head):
             return each
     return TEXT if packed or _is_text(head, encoding) else UNKNOWN
+
+
+@functools.cache
+def _pattern(signature: bytes) -> re.Pattern[bytes]:
+    return re.compile(signature, re.DOTALL)
 
 
 def _is_text(head: bytes, encoding: str | None) -> bool:
@@ -186,7 +213,7 @@ def _is_text(head: bytes, encoding: str | None) -> bool:
         text, share = head.decode("latin-1"), 1 / 20
     except (LookupError, ValueError):  # no such encoding, as the reader of text will say
         return True
-    return len(re.findall(r"[\0-\x08\x0e-\x1f]", text)) <= 4 + share * len(text)
+    return len(_CONTROL_CODES.findall(text)) <= 4 + share * len(text)
 
 
 def open_reader(

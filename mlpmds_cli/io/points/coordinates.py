@@ -68,6 +68,11 @@ class Axes(ABC):
     def in_degrees(self) -> tuple[str, ...]:
         return ()
 
+    @property
+    def by_row(self) -> bool:
+        """Whether no row's reading depends on the others, as fill values and hemispheres do."""
+        return bool(self.in_degrees) and self.names == (*self.in_degrees, *self.marks.columns)
+
     def read(self, cells: TableCells, unchecked: Collection[str] = ()) -> Located:
         """Each row's coordinates. The `unchecked` columns may hold fill values."""
         parsed = {

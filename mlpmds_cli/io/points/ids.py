@@ -17,7 +17,8 @@ from mlpmds_cli.io.matrices.directed import DistanceTable
 from mlpmds_cli.io.multiview.id_tables import INTEGER
 from mlpmds_cli.io.points.batches import PointBatch, join_batches
 from mlpmds_cli.io.points.names import find_column, list_names, match_column
-from mlpmds_cli.io.points.source import Loader, PointSource, loaders_of
+from mlpmds_cli.io.points.parts import Loader, loaders_of
+from mlpmds_cli.io.points.source import PointSource
 from mlpmds_cli.threads import ordered_map
 from mlpmds_cli.units import format_names
 

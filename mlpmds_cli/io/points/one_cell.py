@@ -111,9 +111,6 @@ class WktReader(Reader):
     def spans(self) -> Iterator[range]:
         return self.table.spans()
 
-    def lines_skipped(self, table: pa.Table) -> int:
-        return self.table.lines_skipped(table)
-
     def without_delay(self) -> Self:
         return replace(self, table=self.table.without_delay())
 

@@ -12,7 +12,9 @@ from mlpmds_cli.io.files.streams import PathLike, scratch_folder
 from mlpmds_cli.io.formats.flat import ChangedCells
 from mlpmds_cli.io.formats.registry import PARQUET, Format
 from mlpmds_cli.io.formats.writers import Writer, open_writer
-from mlpmds_cli.io.points.source import Loader, Part, PointSource, RowCounts, loaders_of
+from mlpmds_cli.io.points.batches import RowCounts
+from mlpmds_cli.io.points.parts import Loader, Part, loaders_of
+from mlpmds_cli.io.points.source import PointSource
 from mlpmds_cli.progress import progress
 from mlpmds_cli.settings import Workers
 from mlpmds_cli.stages.project.additions import Addition

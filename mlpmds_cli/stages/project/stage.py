@@ -14,7 +14,8 @@ from mlpmds_cli.io.formats.flat import ChangedCells
 from mlpmds_cli.io.formats.parquet.geoparquet import projjson
 from mlpmds_cli.io.formats.writers import check_rows, format_of, output_format
 from mlpmds_cli.io.points.axes import MAP_GEOMETRY
-from mlpmds_cli.io.points.source import PointSource, RowCounts
+from mlpmds_cli.io.points.batches import RowCounts
+from mlpmds_cli.io.points.source import PointSource
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.results import inline
 from mlpmds_cli.settings import Destination, ProjectSettings, ReadOptions, Workers

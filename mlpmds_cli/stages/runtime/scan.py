@@ -4,7 +4,9 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from mlpmds_cli.io.points.source import Loader, Part, PointBatch, PointSource, loaders_of
+from mlpmds_cli.io.points.batches import PointBatch
+from mlpmds_cli.io.points.parts import Loader, Part, loaders_of
+from mlpmds_cli.io.points.source import PointSource
 from mlpmds_cli.progress import progress
 from mlpmds_cli.settings import Workers
 from mlpmds_cli.threads import ordered_map

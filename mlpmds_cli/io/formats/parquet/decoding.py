@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.streams import PathLike, input_name
-from mlpmds_cli.io.formats.columns import INTERVALS, is_text, to_numpy, without_views
+from mlpmds_cli.io.formats.columns import INTERVALS, is_text, text_lengths, to_numpy, without_views
 from mlpmds_cli.io.formats.readers import PIECE_ROWS
 
 _PIECE_BYTES = 32 << 20
@@ -184,7 +184,7 @@ def _longest_entry(parquet: pq.ParquetFile, index: int, leaf: int) -> int:
         if len(values):
             if values.type not in (pa.string(), pa.binary()):
                 values = values.cast(pa.large_binary()).cast(pa.binary())
-            return int(np.diff(np.frombuffer(values.buffers()[1], np.int32, len(values) + 1)).max())
+            return int(text_lengths(values).max())
     return 0
 
 

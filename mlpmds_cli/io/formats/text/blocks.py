@@ -3,7 +3,7 @@
 import codecs
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,11 +22,21 @@ _REST_OF_LINE = re.compile(rb"[^\r\n]*")
 
 
 class Block(NamedTuple):
-    """Whole rows of UTF-8 text: `lines` lines, of which the first is `line` in the file."""
+    """Whole rows of UTF-8 text: `lines` lines, of which the first is `line` in the file.
+
+    A file's first block counts the titles and tags that were left out `above` it.
+    """
 
     data: bytes
     line: int
     lines: int
+    above: int
+
+
+def join_blocks(blocks: Sequence[Block]) -> Block:
+    """Blocks of several files in one dialect. The numbers of its lines mean nothing."""
+    texts, _, lines, above = zip(*blocks, strict=True)
+    return Block(b"".join(texts), 1, sum(lines), sum(above))
 
 
 def too_long(name: str, line: int) -> MlpmdsError:
@@ -39,7 +49,7 @@ def too_long(name: str, line: int) -> MlpmdsError:
 def cut_blocks(chunks: Iterable[bytes], dialect: Dialect, size: int, name: str) -> Iterator[Block]:
     """The rows below the header, in blocks of at least `size` bytes where there are so many."""
     held: list[bytes | memoryview] = []
-    rest, line, lines = b"", dialect.skipped + 1, 0
+    rest, line, lines, above = b"", dialect.skipped + 1, 0, dialect.titles + dialect.tags
     chunks = _after_lines(chunks, dialect.skipped)
     for chunk in _escape_strays(chunks, dialect) if dialect.stray_quotes else chunks:
         data = rest + chunk
@@ -49,12 +59,12 @@ def cut_blocks(chunks: Iterable[bytes], dialect: Dialect, size: int, name: str) 
         if len(rest) > MAX_LINE_BYTES:
             raise too_long(name, line + lines)
         if sum(map(len, held)) >= size:
-            yield Block(b"".join(held), line, lines)
-            held, line, lines = [], line + lines, 0
+            yield Block(b"".join(held), line, lines, above)
+            held, line, lines, above = [], line + lines, 0, 0
     if dialect.quoted and _open_quote(rest, len(rest), dialect.separator) >= 0:
         raise MlpmdsError(f"{name}, line {line + lines:,}: a quote is never closed")
     if lines or rest:
-        yield Block(b"".join([*held, rest, b"\n" * bool(rest)]), line, lines + bool(rest))
+        yield Block(b"".join([*held, rest, b"\n" * bool(rest)]), line, lines + bool(rest), above)
 
 
 def _count_lines(data: bytes, end: int) -> int:

@@ -18,9 +18,9 @@ import pyarrow as pa
 from mlpmds_cli.arrays import Bools
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.streams import input_name
-from mlpmds_cli.io.formats.columns import to_arrow, to_floats, to_numpy
-from mlpmds_cli.io.formats.readers import Input, Piece, Reader
-from mlpmds_cli.io.formats.text.blocks import Block, cut_blocks, too_long
+from mlpmds_cli.io.formats.columns import is_valid, text_lengths, to_arrow, to_floats, whole
+from mlpmds_cli.io.formats.readers import Input, Piece, Reader, with_lines_skipped
+from mlpmds_cli.io.formats.text.blocks import Block, cut_blocks, join_blocks, too_long
 from mlpmds_cli.io.formats.text.decoding import read_chunks, wrong_encoding
 from mlpmds_cli.io.formats.text.dialect import (
     MAX_COLUMNS,
@@ -40,7 +40,6 @@ from mlpmds_cli.units import format_count
 _FEWEST_LINES_JUDGED = 8
 _GEONAMES_INTEGERS = ("geonameid", "population", "elevation", "dem")
 _GEONAMES_NO_HEIGHT = -9999
-_SKIPPED = b"lines_skipped"
 _MEND_ROW = "mend or remove it, or if the header was misread, give `delimiter` or `skip_rows`"
 
 
@@ -63,14 +62,17 @@ class TextReader(Reader):
     def pieces(self, names: Sequence[str], span: range) -> Iterator[Piece]:
         for block in self.blocks():
             load = partial(self.parse, block, names)
-            yield Piece(load, partial(self.place, block), len(block.data))
+            yield Piece(load, partial(self.place, block), len(block.data), block)
 
-    def first_rows(self, names: Sequence[str]) -> pa.Table:
+    def first_piece(self, names: Sequence[str]) -> list[Piece]:
         top = replace(self, block_bytes=1, arriving=self.arriving and iter([self.arrived]))
-        return Reader.first_rows(top, names)
+        return Reader.first_piece(top, names)
 
-    def lines_skipped(self, table: pa.Table) -> int:
-        return int((table.schema.metadata or {}).get(_SKIPPED, 0))
+    def is_like(self, other: Reader) -> bool:
+        return isinstance(other, TextReader) and self.dialect == other.dialect
+
+    def load_together(self, pieces: Sequence[Piece], names: Sequence[str]) -> pa.Table:
+        return self.parse(join_blocks([piece.block for piece in pieces if piece.block]), names)
 
     def without_delay(self) -> Self:
         return replace(self, block_bytes=1)
@@ -92,11 +94,8 @@ class TextReader(Reader):
             known = np.isfinite(heights) & (heights != _GEONAMES_NO_HEIGHT)
             column = to_arrow(np.where(known, heights, 0).astype(np.int64), known)
             table = table.set_column(table.column_names.index("dem"), "dem", column)
-        above = self.dialect.titles + self.dialect.tags
-        skipped = above * (block.line == self.dialect.skipped + 1) + max(
-            block.lines - continued - len(table), 0
-        )
-        return table.replace_schema_metadata({_SKIPPED: str(skipped)})
+        left_out = max(block.lines - continued - len(table), 0)
+        return with_lines_skipped(table, block.above + left_out)
 
     def place(self, block: Block, index: int) -> str:
         """The line of the file on which row `index` of a parsed block starts."""
@@ -204,16 +203,11 @@ def _is_filler(cells: list[str]) -> bool:
 
 
 def _empty_rows(table: pa.Table) -> Bools:
-    import pyarrow.compute as pc
-
     empty = np.ones(len(table), bool)
-    for column in table.columns:
-        if empty.any():
-            empty &= ~to_numpy(
-                pc.binary_length(column).cast(pa.bool_())
-                if column.type == pa.string()
-                else column.is_valid()
-            )
+    for column in map(whole, table.columns):
+        empty &= text_lengths(column) == 0 if column.type == pa.string() else ~is_valid(column)
+        if not empty.any():
+            break
     return empty
 
 

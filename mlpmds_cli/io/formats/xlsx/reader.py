@@ -18,12 +18,11 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.paths import input_name, local_path
 from mlpmds_cli.io.files.streams import file_version, open_input, reading
 from mlpmds_cli.io.formats.columns import text_column
-from mlpmds_cli.io.formats.readers import HeldReader, Input, Piece, choose_layer
+from mlpmds_cli.io.formats.readers import HeldReader, Input, Piece, choose_layer, with_lines_skipped
 from mlpmds_cli.io.formats.text.dialect import Dialect, data_above, detect_dialect, is_comment
 
 _ROWS_JUDGED = 200
 _PADDED = re.compile("0{2,}")
-_SKIPPED = b"lines_skipped"
 
 
 class Head(NamedTuple):
@@ -44,12 +43,9 @@ class SheetReader(HeldReader):
         skipped = self.numbers[-1] - len(self.numbers) - 1 if span.start == 0 else 0
         table = self.table.select(names)[span.start : span.stop]
         yield Piece(
-            lambda: table.replace_schema_metadata({_SKIPPED: str(max(skipped, 0))}),
+            lambda: with_lines_skipped(table, max(skipped, 0)),
             lambda index: f"sheet {self.sheet}, row {self.numbers[span[index]]:,}",
         )
-
-    def lines_skipped(self, table: pa.Table) -> int:
-        return int((table.schema.metadata or {}).get(_SKIPPED, 0))
 
 
 def open_sheet(source: Input) -> SheetReader:
