@@ -4,8 +4,9 @@ A summary is a frozen dataclass or a named tuple, and each field is a key of tha
 """
 
 import math
+import operator
 from dataclasses import field, fields, is_dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from mlpmds_cli.units import format_length
 
@@ -18,6 +19,13 @@ class Length(NamedTuple):
 
     def __str__(self) -> str:
         return format_length(self.value) if self.in_metres else f"{self.value:,.4g}"
+
+
+class Counts:
+    """For a dataclass of counts, which add field by field."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*map(operator.add, vars(self).values(), vars(other).values()))
 
 
 def inline(**options: Any) -> Any:

@@ -1,6 +1,9 @@
 """Small files share their batches, and keep their rows, their order and their names in errors."""
 
+import itertools
+import json
 import os
+from collections import Counter
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +13,7 @@ import pytest
 from commands import call
 
 from mlpmds_cli.io.artifacts.models import load_model
+from mlpmds_cli.io.formats.readers import read_table
 from mlpmds_cli.threads import thread_count
 
 WRITERS = {"parquet": pq.write_table, "csv": pyarrow.csv.write_csv}
@@ -64,6 +68,70 @@ def test_categories_of_many_files_do_not_overflow_their_codes(model, tmp_path):
     folder, output = write_files(tmp_path / "in", "parquet", tables), tmp_path / "map.parquet"
     call("project", folder, "--model", model, "-o", output)
     assert pq.read_table(output)["name"].to_pylist() == np.ravel(names).tolist()
+
+
+def varied_texts(seed):
+    """Small generated files, most of them alike, some with a title, a gap, an angle or a mark."""
+    random = np.random.default_rng(seed)
+    oddities = [
+        lambda text: f"Logger export\n{text}",
+        lambda text: f"{text}\n# the end\n",
+        lambda text: text + "x,38°30'N,22.5\n",
+        lambda text: text.replace(",", ";").replace(".", ","),
+        lambda text: text + '"two\nlines",,\n',
+        lambda text: text + "far,-33.9,151.2",
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: "name,lat,lon\n",
+    ]
+    for number in range(12):
+        places = random.uniform((37, 21), (40, 24), (random.integers(1, 9), 2))
+        text = "name,lat,lon\n" + "".join(f"{number},{y:.4f},{x:.4f}\n" for y, x in places)
+        yield oddities[seed](text) if number in (3, 4, 9) and seed < len(oddities) else text
+
+
+@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_files_read_together_give_what_each_gives_alone(model, tmp_path, seed, kind):
+    (folder := tmp_path / "in").mkdir()
+
+    def project(points, output):
+        flags = "--model", model, "--format", kind, "--json"
+        found = json.loads(call("project", points, "-o", output, *flags).stdout)
+        return Counter({key: found[key] for key in found if key.startswith(("rows", "lines"))})
+
+    alone = Counter()
+    for number, text in enumerate(varied_texts(seed)):
+        (folder / f"{number:02}.csv").write_text(text, encoding="utf-8", newline="")
+        alone += project(folder / f"{number:02}.csv", tmp_path / f"{number:02}.{kind}")
+    assert (
+        +project(folder, f"{tmp_path}/maps/") == +project(folder, tmp_path / f"all.{kind}") == alone
+    )
+    maps = sorted(tmp_path.glob(f"??.{kind}"))
+    assert [(tmp_path / "maps" / each.name).read_bytes() for each in maps] == [
+        each.read_bytes() for each in maps
+    ]
+    names = (read_table(each)["name"].to_pylist() for each in maps)
+    assert read_table(tmp_path / f"all.{kind}")["name"].to_pylist() == list(itertools.chain(*names))
+
+
+def test_a_fault_in_one_of_many_costs_only_its_own_map(model, tmp_path):
+    tables = [pa.table({"lat": [99.0 if n == 13 else 39.0], "lon": [23.0]}) for n in range(20)]
+    folder = write_files(tmp_path / "in", "csv", tables)
+    done = call("project", folder, "--model", model, "-o", f"{tmp_path}/maps/", code=1)
+    assert "13.csv, line 2: lat is" in done.stderr
+    assert {int(each.stem) for each in tmp_path.glob("maps/*.parquet")} == {*range(20)} - {13}
+
+
+def test_a_column_that_is_judged_as_a_whole_is_judged_in_each_file(model, tmp_path):
+    """Beside other files' fractions, whole degrees would no longer show that minutes follow."""
+    tables = [
+        pa.table({"lat": [38 + part], "lat_b": [30], "lon": [23 + part], "lon_b": [15]})
+        for part in (0.5, 0.0, 0.25)
+    ]
+    folder = write_files(tmp_path / "in", "csv", tables)
+    flags = "--lat-column", "lat", "--lon-column", "lon", "--model", model
+    done = call("project", folder, *flags, "-o", tmp_path / "map.parquet", code=1)
+    assert "01.csv, line 2: lat_b is '30', and may be the minutes" in done.stderr
 
 
 def test_many_cores_get_more_than_eight_threads_only_when_asked(monkeypatch):

@@ -7,7 +7,7 @@ import stat
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
@@ -144,8 +144,8 @@ def atomic_output(path: PathLike) -> Iterator[IO[bytes]]:
         draft = open_draft(path)
         stack.callback(draft.discard)
         yield draft.file
-        draft.finish()
         if (held := _held.get(None)) is None:
+            draft.finish()
             draft.publish()
         else:
             held.append(draft)
@@ -165,21 +165,45 @@ def through_path(file: IO[bytes], name: str) -> Iterator[str]:
 
 
 @contextmanager
-def all_or_none() -> Iterator[None]:
-    """Hold back the outputs that this thread writes in the block until it ends without an error.
+def holding_outputs(stack: ExitStack) -> Iterator[list[Draft]]:
+    """Hold back the outputs that this thread writes in the block, to `finish` and `publish`.
 
-    Write the largest last: the files that the others replace are copied, to be put back.
+    Those that are not published by the time that the stack closes are discarded.
     """
     drafts: list[Draft] = []
     token = _held.set(drafts)
     try:
-        yield
-        with _writing(" and ".join(str(draft.path) for draft in drafts)):
-            publish_all(drafts)
+        yield drafts
     finally:
         _held.reset(token)
         for draft in drafts:
-            draft.discard()
+            stack.callback(draft.discard)
+
+
+@contextmanager
+def all_or_none() -> Iterator[None]:
+    """Publish the outputs that this thread writes in the block when it ends without an error.
+
+    Write the largest last: the files that the others replace are copied, to be put back.
+    """
+    with ExitStack() as stack:
+        with holding_outputs(stack) as drafts:
+            yield
+        finish(drafts)
+        publish(drafts)
+
+
+def finish(drafts: Sequence[Draft]) -> None:
+    """Wait until these outputs are on the disk."""
+    for draft in drafts:
+        with _writing(draft.path):
+            draft.finish()
+
+
+def publish(drafts: Sequence[Draft]) -> None:
+    """Give all these finished outputs their names, or none."""
+    with _writing(" and ".join(str(draft.path) for draft in drafts)):
+        publish_all(drafts)
 
 
 @contextmanager

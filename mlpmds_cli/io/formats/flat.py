@@ -18,21 +18,19 @@ from mlpmds_cli.io.formats.columns import (
     whole,
     with_leaves,
 )
+from mlpmds_cli.results import Counts
 from mlpmds_cli.units import format_count
 
 _DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 
 
 @dataclass(frozen=True)
-class ChangedCells:
+class ChangedCells(Counts):
     """The cells that an output's format made us change: formulas, nulls, and others."""
 
     cells_escaped: int = 0
     nulls_filled: int = 0
     cells_changed: int = 0
-
-    def __add__(self, other: "ChangedCells") -> "ChangedCells":
-        return ChangedCells(*map(sum, zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def describe(self) -> str:
         """A sentence, or nothing if no cell changed."""

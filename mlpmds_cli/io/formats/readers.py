@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
@@ -31,9 +31,6 @@ from mlpmds_cli.io.formats.registry import (
     load,
     readable,
 )
-
-if TYPE_CHECKING:
-    from mlpmds_cli.io.formats.text.blocks import Block
 
 PIECE_ROWS = 1 << 17
 PART_ROWS = 1 << 20
@@ -77,21 +74,22 @@ class Input(NamedTuple):
 class Piece(NamedTuple):
     """Some rows. Any thread may `load` them; `place` says where the file has one of them.
 
-    `size` is about the bytes that they take, where that is known beforehand. Rows of text are
-    parsed from their `block`.
+    Where they are known beforehand, `size` is about their bytes and `most_rows` a bound on
+    their number. `stored` is what the reader parses them from.
     """
 
     load: Callable[[], pa.Table]
     place: Callable[[int], str]
     size: float = math.inf
-    block: "Block | None" = None
+    most_rows: int = 0
+    stored: Any = None
 
     @classmethod
     def of(cls, table: pa.Table, first_row: int) -> Self:
         # A dictionary hides the size of its column.
         coded = any("dictionary" in str(kind) for kind in table.schema.types)
         size = math.inf if coded else table.get_total_buffer_size()
-        return cls(lambda: table, lambda index: f"row {first_row + index + 1:,}", size)
+        return cls(lambda: table, lambda index: f"row {first_row + index + 1:,}", size, len(table))
 
 
 def with_lines_skipped(table: pa.Table, count: int) -> pa.Table:
@@ -128,10 +126,12 @@ class Reader(ABC):
         """The file's own columns, without any that the reader derives from them."""
         return self.schema
 
+    def all_pieces(self, names: Sequence[str]) -> Iterator[Piece]:
+        return (piece for span in self.spans() for piece in self.pieces(names, span))
+
     def first_piece(self, names: Sequence[str]) -> list[Piece]:
         """A piece with these columns of the first rows, if there are any. It uses up no pipe."""
-        pieces = (piece for span in self.spans() for piece in self.pieces(names, span))
-        return list(itertools.islice(pieces, 1))
+        return list(itertools.islice(self.all_pieces(names), 1))
 
     def first_rows(self, names: Sequence[str]) -> pa.Table:
         """These columns of the first rows, to judge how their cells are written."""
@@ -154,7 +154,7 @@ class Reader(ABC):
         """The whole table."""
         fields = [each.with_type(without_views(each.type)) for each in self.schema]
         schema = pa.schema(fields, self.schema.metadata)
-        pieces = (piece for span in self.spans() for piece in self.pieces(schema.names, span))
+        pieces = self.all_pieces(schema.names)
         return concatenate((conform(each.load(), schema, exactly=True) for each in pieces), schema)
 
 

@@ -89,8 +89,7 @@ def _cells(reader: Reader, name: str) -> Iterable[Column]:
     """A column in pieces. Of a live pipe, only its first rows can be seen."""
     if reader.source.live:
         return [reader.first_rows([name])[name]]
-    pieces = (piece for span in reader.spans() for piece in reader.pieces([name], span))
-    return (piece.load()[name] for piece in pieces)
+    return (piece.load()[name] for piece in reader.all_pieces([name]))
 
 
 def find_axes(

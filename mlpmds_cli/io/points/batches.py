@@ -11,6 +11,7 @@ from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.io.formats.columns import conform
 from mlpmds_cli.io.points.cells import OR_SKIP, TableCells
 from mlpmds_cli.io.points.marks import HUGE
+from mlpmds_cli.results import Counts
 from mlpmds_cli.units import format_count
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class RowCounts:
+class RowCounts(Counts):
     """How many rows pass the filter, how many were read, and how many were of each kind."""
 
     rows: int = 0
@@ -30,9 +31,6 @@ class RowCounts:
     rows_zero_weight: int = 0
     rows_marked_outlier: int = 0
     lines_skipped: int = 0
-
-    def __add__(self, other: "RowCounts") -> "RowCounts":
-        return RowCounts(*map(sum, zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def describe(self) -> str:
         """`1,986 rows (3 without coordinates, 1 at 0/0)`."""
@@ -71,6 +69,19 @@ class PointBatch:
     def ends(self) -> tuple["PointBatch", ...]:
         """The batch for each of a row's places. Only the first has the table and the counts."""
         return (self, *self.other_ends)
+
+    def rows(self, start: int, stop: int) -> "PointBatch":
+        """Some rows of points. The counts of each kind of row go with the first ones."""
+        counts, rows = self.counts if start == 0 else RowCounts(), slice(start, stop)
+        return PointBatch(
+            self.table and self.table[rows],
+            self.coordinates[:, rows],
+            None if self.weights is None else self.weights[rows],
+            {name: values[rows] for name, values in self.extra.items()},
+            self.usable[rows],
+            replace(counts, rows=stop - start, rows_read=stop - start),
+            tuple(end.rows(start, stop) for end in self.other_ends),
+        )
 
     def geometry(self) -> "Shapes":
         """The shapes, or the places as points: a folder may have files of both."""

@@ -1,6 +1,7 @@
 """The parts of files as batches to load. Small files share a batch, and those alike a parse."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
@@ -74,6 +75,27 @@ def loaders_of(parts: Sequence[Part], carry: pa.Schema | None = None) -> Iterato
     if len(parts) == 1 or any(part.file.axes.has_shapes for part in parts):
         return (functools.partial(file.batch, piece, carry) for file, piece in pieces)
     return (functools.partial(_load, runs, carry) for runs in gather(pieces, len(carry or ())))
+
+
+def batch_of_each(files: Sequence[PointFile], carry: pa.Schema) -> list[PointBatch]:
+    """The rows of each small file, from one parse of all; none if they cannot be parted again."""
+    first, names = files[0], files[0].columns_to_read(carry)
+    if first.conditions or not all(map(first.is_like, files)):
+        return []
+    pieces, ends = [], [0]
+    for file in files:
+        own = list(itertools.islice(file.reader.all_pieces(names), 2))
+        if len(own) != 1 or own[0].size >= SMALL_PIECE_BYTES:
+            return []
+        pieces += own
+        ends.append(ends[-1] + own[0].most_rows)
+    batch, *others = Alike([*files], pieces).read(
+        names, functools.partial(PointFile.batch, carry=carry)
+    )
+    # No piece has more rows than its bound, so if the sums agree then so does each file.
+    if others or batch.counts.rows != ends[-1]:
+        return []
+    return list(itertools.starmap(batch.rows, itertools.pairwise(ends)))
 
 
 def _load(runs: Sequence[Alike], carry: pa.Schema | None) -> PointBatch:

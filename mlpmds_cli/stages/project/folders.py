@@ -1,9 +1,5 @@
-"""`project` into a folder: a map of each file, made again only when something has changed.
+"""`project` into a folder: a map of each file, made again only when something has changed."""
 
-A map's stamp is written after it, so a run that is killed between the two loses only time.
-"""
-
-import functools
 import logging
 import os
 from collections.abc import Iterator, Sequence
@@ -16,7 +12,6 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.listing import InputFile, find_inputs, is_folder
 from mlpmds_cli.io.files.paths import (
     PathLike,
-    absolute,
     file_info,
     is_pipe,
     join,
@@ -25,11 +20,9 @@ from mlpmds_cli.io.files.paths import (
     make_parent,
     without_query,
 )
-from mlpmds_cli.io.files.streams import check_outputs, file_version
 from mlpmds_cli.progress import progress
 from mlpmds_cli.settings import Workers
 from mlpmds_cli.stages.project.jobs import FileSummary, Job
-from mlpmds_cli.stages.project.overwriting import check_replaceable
 from mlpmds_cli.stages.project.rewrite import Totals
 from mlpmds_cli.stages.project.stamps import (
     STATE,
@@ -39,31 +32,24 @@ from mlpmds_cli.stages.project.stamps import (
     covers,
     input_version,
     is_gone,
-    linked_address,
     read_stamps,
     stamp_path,
 )
-from mlpmds_cli.threads import ordered_map
+from mlpmds_cli.stages.project.tasks import Task, run_tasks
 from mlpmds_cli.units import format_count, format_names
 
 logger = logging.getLogger(__name__)
 
-# With fewer files than this, workers share each file; with more, each takes files of its own.
-_MANY_FILES = 8
 _PRUNE_ADVICE = "`prune` deletes those of the folders and patterns that it is given"
 
 
-class _Task(NamedTuple):
-    """To map a file to `name` in `folder`. `stamp` is that of its own earlier map there.
+class _Inventory(NamedTuple):
+    """A folder's stamps by name, and for each input file its address and its map's name."""
 
-    `state` is the address of the folder's stamps.
-    """
-
-    file: InputFile
     folder: str
-    name: str
-    stamp: Stamp | None
-    state: str
+    stamps: dict[str, Stamp]
+    names: dict[InputFile, str]
+    sources: dict[InputFile, str]
 
 
 def project_folder(
@@ -76,26 +62,25 @@ def project_folder(
     job = replace(job, table_format=job.table_format or "parquet")
     for path in points:
         _check_apart(path, folder)
-    totals, made = Totals(), {}
+    totals, made = Totals(), dict[str, Stamp]()
     with _one_run_at_a_time(folder):
         # An empty folder is no fault: nothing has arrived yet.
         files, skipped = find_inputs(points, allow_empty=True)
         stamps = read_stamps(folder)
         names = {file: f"{file.stem}.{job.table_format}" for file in files}
         sources = dict(zip(files, addresses(file.path for file in files), strict=True))
-        orphans = _orphans(folder, stamps, names, sources, points)
+        inventory = _Inventory(folder, stamps, names, sources)
+        orphans = _orphans(inventory, points)
         doomed = _prunable([stamps[name] for name in orphans], points, files) if prune else {}
         pruned = {name for name, stamp in doomed.items() if _prune(folder, stamp)}
-        tasks, failures = _plan(folder, stamps, names, sources, orphans)
+        tasks, failures = _plan(inventory, orphans)
         current = {task.name: task.stamp for task in tasks if task.stamp and _is_current(job, task)}
         stale = [task for task in tasks if task.name not in current]
         with progress("Projecting", len(stale), "files") as advance:
-            for task, outcome in zip(stale, _run_all(job, stale, workers), strict=True):
-                if isinstance(outcome, str):
-                    failures.append(outcome)
-                else:
-                    made[task.name], totals = outcome[0], totals + outcome[1]
-                advance(1)
+            for outcome in run_tasks(job, stale, workers):
+                made |= {stamp.name: stamp for stamp in outcome.stamps}
+                totals, failures = totals + outcome.totals, failures + outcome.failures
+                advance(len(outcome.stamps) + len(outcome.failures))
     if left := [join(folder, name) for name in sorted(orphans - pruned - {*made})]:
         advice = "delete by hand what is no longer needed" if prune else _PRUNE_ADVICE
         count = format_count(len(left), "map")
@@ -119,14 +104,9 @@ def _check_apart(path: PathLike, folder: PathLike) -> None:
         find_inputs(path)  # refuses a mistyped input before a folder is made for it
 
 
-def _orphans(
-    folder: str,
-    stamps: dict[str, Stamp],
-    names: dict[InputFile, str],
-    sources: dict[InputFile, str],
-    points: Sequence[PathLike],
-) -> set[str]:
+def _orphans(inventory: _Inventory, points: Sequence[PathLike]) -> set[str]:
     """The maps whose input is gone or unknown, or now has a map of that format by another name."""
+    folder, stamps, names, sources = inventory
     wanted, name_of = set(names.values()), {sources[f]: name for f, name in names.items()}
 
     def is_orphan(name: str, stamp: Stamp) -> bool:
@@ -163,14 +143,9 @@ def _prune(folder: str, stamp: Stamp) -> bool:
     return unchanged
 
 
-def _plan(
-    folder: str,
-    stamps: dict[str, Stamp],
-    names: dict[InputFile, str],
-    sources: dict[InputFile, str],
-    orphans: set[str],
-) -> tuple[list[_Task], list[str]]:
+def _plan(inventory: _Inventory, orphans: set[str]) -> tuple[list[Task], list[str]]:
     """A task for each file, or else the message that its map's name belongs to another."""
+    folder, stamps, names, sources = inventory
     here = address(join(folder, STATE))
     # A copy of a folder is not bound to the inputs of the original.
     owners = {n: s.input for n, s in stamps.items() if s.folder == here and n not in orphans}
@@ -184,7 +159,7 @@ def _plan(
             )
         elif name not in tasks:
             own = stamp if stamp and stamp.input == source else None
-            tasks[name], owners[name] = _Task(file, folder, name, own, here), source
+            tasks[name], owners[name] = Task(file, folder, name, own, here), source
     return list(tasks.values()), refused
 
 
@@ -207,7 +182,7 @@ def _one_run_at_a_time(folder: str) -> Iterator[None]:
         yield
 
 
-def _is_current(job: Job, task: _Task) -> bool:
+def _is_current(job: Job, task: Task) -> bool:
     file, folder, name, stamp, _ = task
     with suppress(MlpmdsError, OSError):
         if stamp and (stamp.job, stamp.input_version) == (
@@ -216,41 +191,3 @@ def _is_current(job: Job, task: _Task) -> bool:
         ):
             return stamp.matches(join(folder, name))
     return False
-
-
-def _run_all(
-    job: Job, tasks: list[_Task], workers: Workers
-) -> Iterator[tuple[Stamp, Totals] | str]:
-    if len(tasks) < _MANY_FILES:
-        return (_run(job, workers, task) for task in tasks)
-    alone = functools.partial(_run, job, Workers(jobs=1))
-    if workers.scheduler is None:
-        return ordered_map(alone, tasks, workers.jobs)
-    from mlpmds_cli.stages.runtime.cluster import cluster_map
-
-    shared = [
-        _Task(file._replace(path=absolute(file.path)), absolute(folder), name, stamp, state)
-        for file, folder, name, stamp, state in tasks
-    ]
-    return cluster_map(alone, shared, workers.scheduler)
-
-
-def _run(job: Job, workers: Workers, task: _Task) -> tuple[Stamp, Totals] | str:
-    """Project one file and stamp its map; or give the message of its fault."""
-    path, output = task.file.path, join(task.folder, task.name)
-    try:
-        # Taken first, so that a file which grows while it is read counts as changed.
-        before = input_version(path)
-        if file_info(output).is_file:
-            check_outputs([output], [path])
-            check_replaceable(job, task.file, output, task.stamp)
-        else:
-            make_parent(output)
-            check_outputs([output], [])
-        totals = job.run([task.file], output, workers, partitions=False)
-        whose = task.name, task.state, linked_address(path), job.fingerprint
-        stamp = Stamp(*whose, before, [*file_version(output)], totals.placed, totals.outside)
-        stamp.write(task.folder)
-    except (MlpmdsError, OSError) as error:
-        return str(error) if path in str(error) else f"{path}: {error}"
-    return stamp, totals

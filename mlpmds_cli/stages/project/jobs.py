@@ -1,9 +1,10 @@
 """What to make of a table: which columns to read, which to add, and how to write them."""
 
 import hashlib
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import with_record
@@ -11,13 +12,17 @@ from mlpmds_cli.io.files.listing import InputFile
 from mlpmds_cli.io.files.paths import PathLike, is_pipe, without_query
 from mlpmds_cli.io.files.pipes import stop_with_reader
 from mlpmds_cli.io.files.streams import open_pipe
+from mlpmds_cli.io.formats.registry import Format
 from mlpmds_cli.io.formats.writers import output_format
+from mlpmds_cli.io.points.parts import batch_of_each
 from mlpmds_cli.io.points.source import PointSource
 from mlpmds_cli.results import optional
 from mlpmds_cli.settings import ReadOptions, Workers
 from mlpmds_cli.stages.project.additions import Addition
 from mlpmds_cli.stages.project.ends import for_each_end
-from mlpmds_cli.stages.project.rewrite import Totals, rewrite
+from mlpmds_cli.stages.project.rewrite import Rewrite, Totals, rewrite
+
+MapWriter = Callable[[PathLike], Totals]
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,25 @@ class Job:
         with stop_with_reader() if endless and self.max_outside is None else nullcontext():
             return write_map(source, self.addition, output, self.table_format, workers)
 
+    def writers(self, files: list[InputFile], workers: Workers) -> list[MapWriter]:
+        """For each file, a function that writes its own map to a path. It names any fault."""
+        with suppress(MlpmdsError, OSError):
+            if len(files) > 1 and (together := self._read_together(files)):
+                return together
+        return [partial(self.run, [file], workers=workers, partitions=False) for file in files]
+
+    def _read_together(self, files: list[InputFile]) -> list[MapWriter]:
+        """Small files that are alike share one parse and one plan, which is most of their cost."""
+        source = self.addition.open(files, self.read)
+        if not all(
+            file.schema().equals(source.schema, check_metadata=True) for file in source.files
+        ):
+            return []
+        chosen = output_format("", self.table_format)
+        plan = plan_map(source.without_partitions(), self.addition, chosen)
+        batches = batch_of_each(source.files, plan.carried)
+        return [partial(plan.write_batch, batch) for batch in batches]
+
     def judge(self, name: str, outside: int, placed: int) -> list[str]:
         """The gate's complaint about a map with these counts of points, if it has one."""
         share = outside / max(placed, 1)
@@ -82,13 +106,18 @@ def write_map(
     if table_format is None and str(output) == "-" and source.is_text:
         table_format = "csv"
     chosen = output_format(without_query(output), table_format)
+    if chosen.text and is_pipe(output) and source.is_live:
+        # Threads would hold back the answer to one line until more lines came.
+        source, workers = source.without_delay(), Workers(jobs=1)
+    return rewrite(source, plan_map(source, addition, chosen), output, workers)
+
+
+def plan_map(source: PointSource, addition: Addition, chosen: Format) -> Rewrite:
+    """The columns of the source's map in this format, and how to make them."""
     if not chosen.geometry and addition.adds_geometry:
         raise MlpmdsError(f"`geometry` writes GeoParquet, and the output is {chosen.name}")
     if chosen.text:
         source = source.keeping_text()
-    if chosen.text and is_pipe(output) and source.is_live:
-        # Threads would hold back the answer to one line until more lines came.
-        source, workers = source.without_delay(), Workers(jobs=1)
     if source.has_shapes:
         from mlpmds_cli.stages.project.shapes import for_shapes
 
@@ -97,7 +126,7 @@ def write_map(
     schema = addition.extend(source.schema)
     check_names(source, schema.names[len(source.schema) :])
     schema = with_record(schema, addition.record(source))
-    return rewrite(source, addition, schema, output, chosen, workers)
+    return Rewrite(addition, source.schema, schema, chosen)
 
 
 def check_names(source: PointSource, added: list[str]) -> None:

@@ -12,10 +12,11 @@ from mlpmds_cli.io.files.streams import PathLike, scratch_folder
 from mlpmds_cli.io.formats.flat import ChangedCells
 from mlpmds_cli.io.formats.registry import PARQUET, Format
 from mlpmds_cli.io.formats.writers import Writer, open_writer
-from mlpmds_cli.io.points.batches import RowCounts
+from mlpmds_cli.io.points.batches import PointBatch, RowCounts
 from mlpmds_cli.io.points.parts import Loader, Part, loaders_of
 from mlpmds_cli.io.points.source import PointSource
 from mlpmds_cli.progress import progress
+from mlpmds_cli.results import Counts
 from mlpmds_cli.settings import Workers
 from mlpmds_cli.stages.project.additions import Addition
 from mlpmds_cli.threads import ordered_map
@@ -24,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Totals:
+class Totals(Counts):
     """The rows read, and the counts of `Added`."""
 
     counts: RowCounts = field(default_factory=RowCounts)
@@ -33,41 +34,47 @@ class Totals:
     beyond: int = 0
     changed: ChangedCells = field(default_factory=ChangedCells)
 
-    def __add__(self, other: "Totals") -> "Totals":
-        placed, outside = self.placed + other.placed, self.outside + other.outside
-        beyond, changed = self.beyond + other.beyond, self.changed + other.changed
-        return Totals(self.counts + other.counts, placed, outside, beyond, changed)
-
 
 @dataclass(frozen=True)
 class Rewrite:
-    """How to write an output of this schema.
+    """How to write an output of this `schema`: the `carried` columns, and then the addition's.
 
-    Its first `copied` columns are left to the writer to copy, and the next up to `carried` are
-    read and written as values. `addition` makes the rest.
+    The first `copied` columns are left to the writer to copy. The others are read as values.
     """
 
     addition: Addition
+    carried: pa.Schema
     schema: pa.Schema
     table_format: Format
-    copied: int
-    carried: int
+    copied: int = 0
+
+    def extend(self, batch: PointBatch) -> tuple[pa.Table, Totals]:
+        """The batch's table with the new columns."""
+        assert batch.table is not None
+        columns, placed, outside, beyond = self.addition(batch)
+        added = map(self.schema.field, range(len(self.carried), len(self.schema)))
+        schema = pa.schema([*batch.table.schema, *added])
+        table = pa.Table.from_arrays([*batch.table.columns, *columns], schema=schema)
+        return table, Totals(batch.counts, placed, outside, beyond)
 
     def write(self, writer: Writer, parts: Sequence[Part], jobs: int | None) -> Iterator[Totals]:
         """Append the rows of these parts, and give the totals of each piece."""
-        fields = list(self.schema)
-        carry, added = pa.schema(fields[self.copied : self.carried]), fields[self.carried :]
 
-        def extend(loader: Loader) -> tuple[Any, Totals]:
-            batch = loader()
-            assert batch.table is not None
-            columns, placed, outside, beyond = self.addition(batch)
-            schema = pa.schema([*batch.table.schema, *added])
-            table = pa.Table.from_arrays([*batch.table.columns, *columns], schema=schema)
-            return writer.encode(table), Totals(batch.counts, placed, outside, beyond)
+        def encode(loader: Loader) -> tuple[Any, Totals]:
+            table, totals = self.extend(loader())
+            return writer.encode(table), totals
 
+        loaders = loaders_of(parts, pa.schema(list(self.carried)[self.copied :]))
         spans = [(part.file.reader, part.span) for part in parts]
-        return writer.extend(ordered_map(extend, loaders_of(parts, carry), jobs), spans, jobs)
+        return writer.extend(ordered_map(encode, loaders, jobs), spans, jobs)
+
+    def write_batch(self, batch: PointBatch, output: PathLike) -> Totals:
+        """Write a file of only these rows."""
+        table, totals = self.extend(batch)
+        with open_writer(output, self.schema, self.table_format) as writer:
+            writer.expect([], self.carried, all_rows=False)
+            writer.append(writer.encode(table))
+        return _with_changes(totals, writer)
 
     def write_part(self, task: tuple[Part, str]) -> Totals:
         """Write one part to a file of its own, for `append_part`."""
@@ -79,23 +86,16 @@ class Rewrite:
         return replace(totals, changed=writer.changed)
 
 
-def rewrite(
-    source: PointSource,
-    addition: Addition,
-    schema: pa.Schema,
-    output: PathLike,
-    table_format: Format,
-    workers: Workers,
-) -> Totals:
-    """Write the source's columns and then the addition's, which together make `schema`."""
+def rewrite(source: PointSource, plan: Rewrite, output: PathLike, workers: Workers) -> Totals:
+    """Write all the source's rows."""
     result = Totals()
     with (
-        open_writer(output, schema, table_format) as writer,
+        open_writer(output, plan.schema, plan.table_format) as writer,
         progress("Projecting", source.row_count) as advance,
     ):
         readers = [file.reader for file in source.files]
-        writer.expect(readers, source.schema, all_rows=not source.files[0].conditions)
-        plan = Rewrite(addition, schema, table_format, writer.copied, len(source.schema))
+        writer.expect(readers, plan.carried, all_rows=not source.files[0].conditions)
+        plan = replace(plan, copied=writer.copied)
         if workers.scheduler is None:
             pieces = plan.write(writer, source.parts(), workers.jobs)
         else:
@@ -103,10 +103,14 @@ def rewrite(
         for totals in pieces:
             advance(totals.counts.rows_read)
             result += totals
-    result += Totals(changed=writer.changed)
-    if note := result.changed.describe():
+    return _with_changes(result, writer)
+
+
+def _with_changes(totals: Totals, writer: Writer) -> Totals:
+    totals += Totals(changed=writer.changed)
+    if note := totals.changed.describe():
         logger.info(note)
-    return result
+    return totals
 
 
 def _write_on_cluster(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -46,6 +47,9 @@ class ParquetReader(Reader):
             if rows >= PART_ROWS or (rows and index == len(self.group_rows)):
                 yield range(start, index)
                 start, rows = index, 0
+
+    def is_like(self, other: Reader) -> bool:
+        return super().is_like(other) and self.plain and cast(ParquetReader, other).plain
 
     def open(self) -> pa.NativeFile:
         """The file, if it is still the one whose footer was read."""

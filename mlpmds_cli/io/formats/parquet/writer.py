@@ -195,11 +195,14 @@ def _is_bytes(kind: pa.DataType) -> bool:
 
 def _repeats(column: pa.ChunkedArray) -> bool:
     """Whether a dictionary will pay, to judge by the column's first values."""
+    if pa.types.is_dictionary(kind := column.type):
+        return True
+    if len(column) < _VALUES_JUDGED and column.nbytes <= _BYTES_JUDGED:
+        return False
     first = column.slice(0, _VALUES_JUDGED)
-    if is_text(column.type) or column.type in (pa.binary(), pa.large_binary()):
-        enough = len(first) == _VALUES_JUDGED or first.get_total_buffer_size() > _BYTES_JUDGED
-        return enough and len(first.unique()) < 0.8 * len(first)
-    if is_number(column.type) and not pa.types.is_decimal(column.type):
+    if is_text(kind) or kind in (pa.binary(), pa.large_binary()):
+        return len(first.unique()) < 0.8 * len(first)
+    if is_number(kind) and not pa.types.is_decimal(kind):
         values = np.sort(to_numpy(first))
         return np.count_nonzero(values[1:] > values[:-1]) < 0.8 * (len(values) - first.null_count)
-    return pa.types.is_dictionary(column.type)
+    return False

@@ -62,7 +62,7 @@ class TextReader(Reader):
     def pieces(self, names: Sequence[str], span: range) -> Iterator[Piece]:
         for block in self.blocks():
             load = partial(self.parse, block, names)
-            yield Piece(load, partial(self.place, block), len(block.data), block)
+            yield Piece(load, partial(self.place, block), len(block.data), block.lines, block)
 
     def first_piece(self, names: Sequence[str]) -> list[Piece]:
         top = replace(self, block_bytes=1, arriving=self.arriving and iter([self.arrived]))
@@ -72,7 +72,7 @@ class TextReader(Reader):
         return isinstance(other, TextReader) and self.dialect == other.dialect
 
     def load_together(self, pieces: Sequence[Piece], names: Sequence[str]) -> pa.Table:
-        return self.parse(join_blocks([piece.block for piece in pieces if piece.block]), names)
+        return self.parse(join_blocks([piece.stored for piece in pieces]), names)
 
     def without_delay(self) -> Self:
         return replace(self, block_bytes=1)
