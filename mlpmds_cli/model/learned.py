@@ -41,7 +41,7 @@ class OnBase:
         positions, inside = np.empty((self.dim, count)), np.empty(count, bool)
         with np.errstate(invalid="ignore"):
             # Few enough rows for the cache, many enough that threads seldom wait for the lock.
-            for rows in row_blocks(count, 2):
+            for rows in row_blocks(count, 1):
                 block = coordinates[:, rows]
                 positions[:, rows], inside[rows] = self._finish(self.base.plane(block), block)
         return positions, inside & ~np.isnan(positions[0])

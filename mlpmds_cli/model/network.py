@@ -6,7 +6,7 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats
 
-_SIGNALS_AT_ONCE = 2**16
+_SIGNALS_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,12 @@ class Network:
             signal[-1] = 1
             self._activate(layer @ signals[-1], signal[:-1])
             signals.append(signal)
-        return [*signals, self.layers[-1] @ signals[-1]]
+        last = self.layers[-1]
+        # For few outputs BLAS is twice as fast a row at a time, since it then packs nothing.
+        return [
+            *signals,
+            (last[:, None] @ signals[-1])[:, 0] if len(last) < 4 else last @ signals[-1],
+        ]
 
     def _activate(self, sums: Floats, out: Floats) -> None:
         if self.activation == "tanh":

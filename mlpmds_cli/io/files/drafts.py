@@ -13,7 +13,7 @@ from pyarrow.fs import FileType
 
 from mlpmds_cli.io.files.paths import PathLike, local_path, locate, split_query
 
-_CACHED_BYTES = 1 << 28
+_CACHED_BYTES, _BYTES_SENT_AT_ONCE = 1 << 28, 1 << 24
 _temporaries: set[str] = set()
 
 
@@ -74,16 +74,18 @@ class Draft:
 
 
 class _WrittenBehind(io.FileIO):
-    """Past its start, a long file goes to the disk as it grows, and its memory is used again."""
+    """A long file goes to the disk as it grows. Past its start, its memory is used again."""
 
-    _written = 0
+    _written = _sent = 0
 
     def write(self, data: Any) -> int:
         count = super().write(data)
-        before, self._written = self._written, self._written + count
-        if self._written > _CACHED_BYTES and before >> 25 != self._written >> 25:
+        self._written += count
+        if self._written - self._sent >= _BYTES_SENT_AT_ONCE:
             # Linux starts to write the pages that are dirty, and drops those that are clean.
-            os.posix_fadvise(self.fileno(), _CACHED_BYTES, 0, os.POSIX_FADV_DONTNEED)
+            start = min(self._sent, _CACHED_BYTES)
+            os.posix_fadvise(self.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+            self._sent = self._written
         return count
 
 

@@ -103,6 +103,7 @@ class Splicer:
         self._file = file
         self._position = file.write(_MARK)
         self._rows = 0
+        self._chunks: list[Struct] = []
         self._row_groups: list[bytes] = []  # encoded, to keep memory small
 
     @property
@@ -112,19 +113,18 @@ class Splicer:
     def append(self, stored: OpenParquet) -> None:
         """Add every row group of a file."""
         for index in range(len(stored.row_groups)):
-            self.append_joined([(stored, index)])
+            if rows := stored.rows_in(index):
+                self.add_columns(stored, index)
+                self.end_group(rows)
 
-    def append_joined(self, groups: Sequence[tuple[OpenParquet, int]]) -> None:
-        """Add one row group that has the columns of these, which are equally long, side by side."""
-        start = self._position
-        rows = groups[0][0].rows_in(groups[0][1])
-        if rows == 0:
-            return
-        chunks = [
-            self._copy(stored.file, chunk[_CHUNK_METADATA][1])
-            for stored, index in groups
-            for chunk in _items(stored.row_groups[index], _CHUNKS)
-        ]
+    def add_columns(self, stored: OpenParquet, index: int) -> None:
+        """Give the row group in hand the columns of this one, beside any that it has."""
+        for chunk in _items(stored.row_groups[index], _CHUNKS):
+            self._chunks.append(self._copy(stored.file, chunk[_CHUNK_METADATA][1]))
+
+    def end_group(self, rows: int) -> None:
+        chunks, self._chunks = self._chunks, []
+        start = self._position - sum(chunk[_STORED_BYTES][1] for chunk in chunks)
         entries = [{_CHUNK_OFFSET: (I64, 0), _CHUNK_METADATA: (STRUCT, each)} for each in chunks]
         group = {
             _CHUNKS: _list(entries),

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -91,6 +91,9 @@ class ParquetWriter(Writer):
             held: list[pa.Table] = []
             for stored, group in _stored_groups(spans):
                 rows = stored.rows_in(group)
+                copying = aside.submit(self.splicer.add_columns, stored, group)
+                if jobs == 1:
+                    copying.result()
                 while sum(map(len, held)) < rows:
                     table, note = next(pieces)
                     held.append(table)
@@ -98,14 +101,16 @@ class ParquetWriter(Writer):
                 table = pa.concat_tables(held)
                 held = [table.slice(rows)]
                 writing.result()
-                writing = aside.submit(self._append_beside, stored, group, table.slice(0, rows))
+                writing = aside.submit(self._end_group, copying, stored, table.slice(0, rows))
                 if jobs == 1:
                     writing.result()
             writing.result()
 
-    def _append_beside(self, stored: OpenParquet, group: int, table: pa.Table) -> None:
+    def _end_group(self, copying: Future[None], stored: OpenParquet, table: pa.Table) -> None:
+        copying.result()
         added = encode_parquet(table.replace_schema_metadata())
-        self.splicer.append_joined([(stored, group), (added, 0)])
+        self.splicer.add_columns(added, 0)
+        self.splicer.end_group(len(table))
         self.joined = [stored.footer, added.footer]
 
     def append_part(self, path: str) -> None:
