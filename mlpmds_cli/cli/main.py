@@ -85,9 +85,9 @@ class _WithoutPandas:
 
 def main() -> None:
     """Run the command line."""
-    # Stages run their own threads; BLAS threads would fight them and make sums depend on the cores.
-    for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
-        os.environ[variable] = "1"
+    # Stages run their own threads; a library's would fight them and make sums depend on the cores.
+    for library in "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM", "OMP_NUM":
+        os.environ[f"{library}_THREADS"] = "1"
     # Imports make many objects and little garbage: collecting among them, and again at exit, is a
     # tenth of a short command's time.
     gc.set_threshold(200_000)

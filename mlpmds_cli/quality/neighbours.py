@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -66,8 +65,9 @@ class NeighbourSearch:
         """For each row asked about, the nearest of these; at infinity if none lies elsewhere."""
         points = self._truth.points_of(batch.coordinates)
         distinct = _distinct(points)
-        tree, threads = _tree(points.take(distinct, axis=1)), thread_count(self._truth.jobs)
-        distances, found = tree.query(self._centres.T, k=2, workers=threads)
+        distances, found = _nearest(
+            points.take(distinct, axis=1), self._centres, 2, self._truth.jobs
+        )
         choice = np.arange(len(found)), (distances[:, 0] == 0).astype(int)
         return take_rows(batch, distinct.take(found[choice], mode="clip")), distances[choice]
 
@@ -92,9 +92,9 @@ def false_neighbours(
     """
     drawn, weights = rows.main.choose(_OVERLAP_ROWS, random)
     distinct = np.unique(drawn)
-    ranks = np.arange(1, min(_OVERLAP_NEIGHBOURS + 1, len(distinct)) + 1)
-    mapped, found = _tree(rows.positions[:, distinct]).query(rows.positions[:, drawn].T, k=ranks)
-    first, second = np.repeat(drawn, len(ranks)), distinct[found.ravel()]
+    count = min(_OVERLAP_NEIGHBOURS + 1, len(distinct))
+    mapped, found = _nearest(rows.positions[:, distinct], rows.positions[:, drawn], count, 1)
+    first, second = np.repeat(drawn, count), distinct[found.ravel()]
     true = rows.truth.distances(first, second)
     far = _FAR_SHARE * rows.truth.distances(drawn, random.permutation(drawn)).mean()
     false = (true > _FALSE_RATIO * scale * mapped.ravel()) & (true > far)
@@ -103,11 +103,22 @@ def false_neighbours(
     return share, (first[worst], second[worst]) if false.any() else None
 
 
-def _tree(points: Floats) -> Any:
-    """A k-d tree of (P, n) points, made for few queries: quick to build."""
-    from scipy.spatial import KDTree
+def _nearest(points: Floats, centres: Floats, count: int, jobs: int | None) -> tuple[Floats, Ints]:
+    """The distances and indices, (m, count), of the (P, n) points nearest to (P, m) centres.
 
-    return KDTree(points.T, leafsize=32, balanced_tree=False, compact_nodes=False)
+    If there are too few, the rest are infinitely far.
+    """
+    if len(points) > MOST_AXES:
+        from scipy.spatial import KDTree
+
+        tree = KDTree(points.T, leafsize=32, balanced_tree=False, compact_nodes=False)
+        return tree.query(centres.T, np.arange(1, count + 1), workers=thread_count(jobs))
+    # It is only for few axes, but has its answers before SciPy is imported.
+    from pykdtree.kdtree import KDTree as SmallTree
+
+    found = SmallTree(points.T.copy(), leafsize=32).query(centres.T.copy(), count)
+    distances, indices = (each.reshape(-1, count) for each in found)
+    return np.where(indices < points.shape[1], distances, np.inf), indices.astype(np.intp)
 
 
 def _distinct(points: Floats) -> Ints:

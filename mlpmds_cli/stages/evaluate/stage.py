@@ -82,7 +82,7 @@ def evaluate(
             "`reference`"
         )
     model = file.own_model(model_path, "Distortion") if model_path else None
-    with importing("scipy.spatial"):
+    with importing("mlpmds_cli.design.tuning"):
         summary, rows = _read(file, read, settings, reference)
     if rows is None:
         return summary, as_text(score_sections(summary, None))
