@@ -23,12 +23,12 @@ def keep_freed_memory() -> None:
     bytes(30 << 20)
 
 
-def thread_count(jobs: int | None) -> int:
-    """`jobs`, or the number of cores that this process may use, up to `MOST_DEFAULT_THREADS`."""
+def thread_count(jobs: int | None, most: int = MOST_DEFAULT_THREADS) -> int:
+    """`jobs`, or else the number of cores that this process may use, up to `most`."""
     if jobs:
         return jobs
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, MOST_DEFAULT_THREADS)
+    return min(cores or 1, most)
 
 
 def ordered_map(

@@ -25,7 +25,6 @@ from benchmarks.harness import (
     within,
 )
 from benchmarks.inputs import GAZETTEER_ROWS, PLACES, cached, gazetteer, tenfold
-from mlpmds_cli.threads import MOST_DEFAULT_THREADS
 
 TITLE = "Projecting"
 POLARS = "Polars, spherical aeqd"
@@ -169,12 +168,13 @@ def many_file_rows() -> Iterator[Row]:
 
 
 def thread_rows() -> Iterator[Row]:
-    """Text in and out takes the most memory a thread."""
-    output, threads = OURS.with_suffix(".csv"), MOST_DEFAULT_THREADS
-    ours = once(mlpmds("run", as_csv(), "-o", output, "-q", "--jobs", threads))
-    yield memory(
-        f"`run`, 4.7M rows of CSV to CSV, {threads} threads (the default's most)", ours, 600
-    )
+    """The default threads of a process that is told it has 64 cores. Text takes the most memory."""
+    command = "import os; os.sched_getaffinity = lambda _: range(64); import mlpmds_cli.__main__"
+    for points, output in (gazetteer(), OURS), (as_csv(), OURS.with_suffix(".csv")):
+        ours = once(python("-c", command, "run", points, "-o", output, "-q"))
+        yield memory(
+            f"`run`, 4.7M rows, {points.suffix} to {output.suffix}, as if on 64 cores", ours, 600
+        )
 
 
 def rows() -> Iterator[Row]:

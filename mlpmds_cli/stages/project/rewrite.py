@@ -19,9 +19,12 @@ from mlpmds_cli.progress import progress
 from mlpmds_cli.results import Counts
 from mlpmds_cli.settings import Workers
 from mlpmds_cli.stages.project.additions import Addition
-from mlpmds_cli.threads import ordered_map
+from mlpmds_cli.threads import ordered_map, thread_count
 
 logger = logging.getLogger(__name__)
+
+# By default. A thread that holds every column of its rows, not just the new ones, takes 65 MB.
+_MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,8 @@ def rewrite(source: PointSource, plan: Rewrite, output: PathLike, workers: Worke
         writer.expect(readers, plan.carried, all_rows=not source.files[0].conditions)
         plan = replace(plan, copied=writer.copied)
         if workers.scheduler is None:
-            pieces = plan.write(writer, source.parts(), workers.jobs)
+            jobs = workers.jobs if plan.copied else thread_count(workers.jobs, _MOST_THREADS)
+            pieces = plan.write(writer, source.parts(), jobs)
         else:
             pieces = _write_on_cluster(plan, writer, source, output, workers.scheduler)
         for totals in pieces:
