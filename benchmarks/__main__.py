@@ -21,6 +21,7 @@ SUITES = (
     "gis",
     "mpse",
     "travel",
+    "library",
 )
 PAGE = ROOT / "docs" / "benchmarks.md"
 _LIBRARIES = ("numpy", "pyarrow", "pyproj", "scikit-learn", "numba")

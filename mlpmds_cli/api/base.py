@@ -32,12 +32,12 @@ from mlpmds_cli.io.artifacts.models import load_model, save_model
 from mlpmds_cli.io.artifacts.samples import map_columns
 from mlpmds_cli.io.files.streams import PathLike
 from mlpmds_cli.model.model import Model
-from mlpmds_cli.model.projection import ExactCrs, tissot
+from mlpmds_cli.model.projection import ExactCrs, Projection, tissot
 from mlpmds_cli.model.spaces import Space, space_of
 from mlpmds_cli.pipeline import Pipeline, Reduce, Scan
 from mlpmds_cli.settings import DEFAULT_SEED, EDGE_TOLERANCE
 from mlpmds_cli.shapes.edges import Shapes
-from mlpmds_cli.shapes.mapping import from_map, to_map
+from mlpmds_cli.shapes.mapping import Mapped, from_map, to_map
 from mlpmds_cli.shapes.spreading import spread
 from mlpmds_cli.stages.export import export_model
 from mlpmds_cli.stages.project.additions import own_crs
@@ -117,7 +117,7 @@ class MapEstimator(TransformerMixin, BaseEstimator):
         coordinates, shapes = self._read(X, fitting=False)
         if shapes is None:
             return self._project(coordinates)[1]
-        return to_map(shapes, self.model_.earth_map("A shape"))[1]
+        return self._to_map(shapes, self.model_.earth_map("A shape"), EDGE_TOLERANCE)[1]
 
     def transform_geometry(self, X: Any, tolerance: float = EDGE_TOLERANCE) -> Any:
         """A GeoDataFrame, GeoSeries or Arrow table like `X`, with its geometry on the map.
@@ -129,7 +129,7 @@ class MapEstimator(TransformerMixin, BaseEstimator):
         if (found := read_geometry(X, as_shapes=True)) is None or found.shapes is None:
             raise MlpmdsError("X must be a GeoDataFrame, GeoSeries or Arrow table, with a CRS")
         return with_geometry(
-            X, to_map(found.shapes, projection, tolerance)[0], own_crs(self.model_)
+            X, self._to_map(found.shapes, projection, tolerance)[0], own_crs(self.model_)
         )
 
     def inverse_transform_geometry(self, X: Any, tolerance: float = EDGE_TOLERANCE) -> Any:
@@ -264,6 +264,10 @@ class MapEstimator(TransformerMixin, BaseEstimator):
             return self.model_.project(block)
 
         return self._in_parallel(project, coordinates, self.model_.dim)
+
+    def _to_map(self, shapes: Shapes, projection: Projection, tolerance: float) -> Mapped:
+        with _pools().limit(limits=1):
+            return to_map(shapes, projection, tolerance, self._jobs)
 
     def _in_parallel(
         self, function: Callable[[Floats, int], tuple[Floats, Bools]], points: Floats, dim: int

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import shapely
 
 from mlpmds_cli.api.inputs import column_names
 from mlpmds_cli.errors import MlpmdsError
+from mlpmds_cli.io.formats.columns import Column
 from mlpmds_cli.io.formats.parquet.geoparquet import (
     decode_points,
+    encode_points,
     geo_metadata,
     with_geometry_column,
 )
@@ -17,8 +20,9 @@ from mlpmds_cli.io.points.axes import find_axes
 from mlpmds_cli.io.points.cells import TableCells
 from mlpmds_cli.io.points.coordinates import Located
 from mlpmds_cli.io.points.names import geographic_pairs
-from mlpmds_cli.io.points.shape_axes import decode_geometry, encode_geometry
+from mlpmds_cli.io.points.shape_axes import ShapeAxes, decode_geometry, encode_geometry
 from mlpmds_cli.settings import ReadOptions
+from mlpmds_cli.shapes.paths import Geometries
 
 _NAME = "geometry"
 _EXTENSION = b"ARROW:extension:name", b"ARROW:extension:metadata"
@@ -34,15 +38,24 @@ def as_table(X: Any) -> Any:
     return pa.table(X) if plain else X
 
 
-def _find(X: Any) -> tuple[Any, dict[str, Any]] | None:
-    """The geometry as a column of Arrow, and GeoParquet's record of it."""
+def _find(X: Any) -> tuple[Column | Geometries, dict[str, Any]] | None:
+    """The geometry, as a column of Arrow or a copy of shapely's array, and GeoParquet's record."""
     if _is_arrow(X):
         found = _arrow_geometry(X.schema)
         return found and (X[found[0]], found[1])
     if not hasattr(type(X), "crs") or getattr(X, "active_geometry_name", _NAME) is None:
         return None
-    crs = X.crs and X.crs.to_json_dict()
-    return encode_geometry(np.asarray(X.geometry)), {"crs": crs}
+    return np.array(X.geometry, object), {"crs": X.crs and X.crs.to_json_dict()}
+
+
+def _as_points(column: Column | Geometries, encoding: str) -> Column | None:
+    """The column for Arrow, if it holds nothing but points."""
+    if not isinstance(column, np.ndarray):
+        points = (decode_points(column)[1] <= 1).all() if encoding == "WKB" else encoding == "point"
+        return column if points else None
+    if (shapely.get_type_id(column) > shapely.GeometryType.POINT).any():
+        return None
+    return encode_points(shapely.bounds(column).T[:2], ~shapely.is_missing(column))
 
 
 def _arrow_geometry(schema: pa.Schema) -> tuple[str, dict[str, Any]] | None:
@@ -69,23 +82,28 @@ def read_geometry(X: Any, altitude: str | None = None, as_shapes: bool = False) 
             return None
         raise MlpmdsError("the geometry of X has no CRS; set it, as with `X.set_crs(4326)`")
     # With its types declared, geometry goes before columns of latitude and longitude.
-    encoding = about.get("encoding", "WKB")
-    points = (decode_points(column)[1] <= 1).all() if encoding == "WKB" else encoding == "point"
-    about = about | {
-        "geometry_types": ["Point" if points and not as_shapes else "GeometryCollection"]
-    }
-    schema = pa.schema(dict.fromkeys(names, pa.float64()) | {_NAME: column.type})
+    points = None if as_shapes else _as_points(column, about.get("encoding", "WKB"))
+    about = about | {"geometry_types": ["GeometryCollection" if points is None else "Point"]}
+    # For shapely's objects the cells only stand in messages.
+    cells = pa.repeat("a shape", len(column)) if isinstance(column, np.ndarray) else column
+    cells = cells if points is None else points
+    schema = pa.schema(dict.fromkeys(names, pa.float64()) | {_NAME: cells.type})
     axes = find_axes(
         with_geometry_column(schema, _NAME, about), ReadOptions(alt_column=altitude), "X"
     )
-    used = pa.table({name: column if name == _NAME else X[name] for name in axes.names})
-    return axes.read(TableCells(used, "row {}".format, False, True, np.zeros(len(used), bool)))
+    used = pa.table({name: cells if name == _NAME else X[name] for name in axes.names})
+    rows = TableCells(used, "row {}".format, False, True, np.zeros(len(used), bool))
+    if isinstance(axes, ShapeAxes) and isinstance(column, np.ndarray):
+        return axes.locate(column, rows)
+    return axes.read(rows)
 
 
 def plain_geometry(X: Any) -> tuple[np.ndarray, Any]:
     """The geometries as they are written, and any CRS that they declare."""
     if (found := _find(X)) is None:
         raise MlpmdsError("X must be a GeoDataFrame, a GeoSeries or an Arrow table with geometry")
+    if isinstance(found[0], np.ndarray):
+        return found[0], found[1]["crs"]
     geometries, faulty = decode_geometry(found[0], found[1].get("encoding", "WKB"))
     if faulty.any():
         raise MlpmdsError(f"row {faulty.argmax()} is not points, straight lines or polygons")

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from sklearn.utils.validation import check_array
 
 from mlpmds_cli.arrays import Bools, Floats
 from mlpmds_cli.errors import MlpmdsError
@@ -66,6 +65,8 @@ def unmasked(array: Any) -> Any:
 
 def read_in_order(array: Any, order: str | None) -> Floats:
     """(2, n) latitude and longitude, perhaps a view."""
+    from sklearn.utils.validation import check_array  # `design_crs` has no other use for it
+
     values = check_array(
         unmasked(array), dtype=np.float64, ensure_all_finite=False, ensure_min_samples=0
     )

@@ -14,6 +14,7 @@ from mlpmds_cli.shapes.degrees import in_degrees
 from mlpmds_cli.shapes.edges import PlaneEdges, Shapes, Target, follow
 from mlpmds_cli.shapes.junctions import with_junctions
 from mlpmds_cli.shapes.paths import Geometries, Paths, by_parts, mended
+from mlpmds_cli.threads import ordered_map
 
 # An edge stays within this share of its length, which keeps a small polygon's area to 1e-4.
 _SHARE = 2e-5
@@ -36,7 +37,9 @@ _PROBES = np.array(
 Mapped = tuple[Geometries, Bools]
 
 
-def to_map(shapes: Shapes, projection: Projection, tolerance: float = EDGE_TOLERANCE) -> Mapped:
+def to_map(
+    shapes: Shapes, projection: Projection, tolerance: float = EDGE_TOLERANCE, jobs: int | None = 1
+) -> Mapped:
     """Valid geometries on the map, and whether all the vertices of each are in the domain.
 
     A geometry is None if the map has no position for some of it.
@@ -50,7 +53,7 @@ def to_map(shapes: Shapes, projection: Projection, tolerance: float = EDGE_TOLER
             found[lost], inside[lost] = None, False
         return found, inside
 
-    return _in_blocks(forward, with_junctions(shapes))
+    return _in_blocks(forward, with_junctions(shapes), jobs)
 
 
 def from_map(
@@ -95,14 +98,19 @@ def _target(projection: Projection, tolerance: float) -> Target:
     return Target(image, _offsets, tolerance, _SHARE, essential=True)
 
 
-def _in_blocks(function: Callable[[Shapes], Mapped], shapes: Shapes) -> Mapped:
+def _in_blocks(
+    function: Callable[[Shapes], Mapped], shapes: Shapes, jobs: int | None = 1
+) -> Mapped:
     """A few thousand vertices at a time, for the cache and for memory."""
     geometries, inside = shapes.geometries.copy(), np.zeros(len(shapes.geometries), bool)
     counts = shapely.get_num_coordinates(geometries)
     filled = np.flatnonzero(counts)
     blocks = np.cumsum(counts[filled]) // _BLOCK_VERTICES
-    for rows in np.split(filled, np.flatnonzero(np.diff(blocks)) + 1) if len(filled) else ():
-        geometries[rows], inside[rows] = function(shapes.take(rows))
+    parts = np.split(filled, np.flatnonzero(np.diff(blocks)) + 1) if len(filled) else []
+    for rows, found in zip(
+        parts, ordered_map(function, map(shapes.take, parts), jobs), strict=True
+    ):
+        geometries[rows], inside[rows] = found
     return geometries, inside
 
 

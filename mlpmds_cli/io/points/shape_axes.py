@@ -46,11 +46,16 @@ class ShapeAxes(GeometryAxes):
     has_shapes = True
 
     def read(self, cells: TableCells, unchecked: Collection[str] = ()) -> Located:
+        return self.locate(_decoded(cells, self.geometry, self.encoding), cells, unchecked)
+
+    def locate(
+        self, geometries: "Geometries", cells: TableCells, unchecked: Collection[str] = ()
+    ) -> Located:
+        """`read`, for a column that is decoded already. Invalid geometries become None."""
         import shapely
 
         from mlpmds_cli.shapes.edges import Shapes
 
-        geometries = _decoded(cells, self.geometry, self.encoding)
         low, high = np.split(shapely.bounds(geometries).T, 2)
         if self.crs is None:
             beyond = np.logical_or(*(np.maximum(-low, high) > _LIMITS))
