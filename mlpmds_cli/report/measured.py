@@ -14,6 +14,8 @@ def table_lines(table: TableFacts) -> list[str]:
         line += f" ({table.missing_pairs:,} missing)"
     if table.no_route:
         line += f", and left out {format_count(table.no_route, 'mark')} for no route"
+    if table.no_route_values:
+        line += f" ({', '.join(f'{value:.10g}' for value in table.no_route_values)})"
     if not (found := table.asymmetry):
         return [f"{line}."]
     (one, other), largest = found.largest_between, _in_unit(found.largest, table.unit)

@@ -61,7 +61,7 @@ def test_items_may_be_called_start_and_end(read):
 def test_the_two_directions_are_averaged_and_compared(read):
     table = read("from,to,min\na,b,9\nb,a,11\na,c,5\nc,a,5\nb,c,7\nc,d,1\n")
     assert as_dict(table) == {("a", "b"): 10, ("a", "c"): 5, ("b", "c"): 7, ("c", "d"): 1}
-    assert table.facts == (4, 4, 2, 0, (2, pytest.approx(0.1), 2, ("a", "b")), "min")
+    assert table.facts == (4, 4, 2, 0, (2, pytest.approx(0.1), 2, ("a", "b")), "min", [])
 
 
 def test_weights(read):
@@ -89,6 +89,7 @@ def test_marks_for_no_route_are_missing_and_counted(tmp_path, mark, form):
     table = read_distances(path)
     assert table.pairs.values.tolist() == squareform(SECONDS[1:, 1:]).tolist()
     assert (table.facts.no_route, table.facts.asymmetry) == (27, None)
+    assert table.facts.no_route_values == [mark] * bool(mark < np.inf)
 
 
 def test_marks_of_two_kinds_and_one_among_true_distances(read):

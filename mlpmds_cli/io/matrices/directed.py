@@ -17,6 +17,8 @@ from mlpmds_cli.units import format_names
 
 log = logging.getLogger(__name__)
 
+_MARKS_NAMED = 5
+
 
 class Asymmetry(NamedTuple):
     """Over the `pairs` that were given both ways: |there - back| over their mean, on average; and
@@ -29,7 +31,10 @@ class Asymmetry(NamedTuple):
 
 
 class TableFacts(NamedTuple):
-    """What was read. `no_route` counts the values that were marks, and so taken as missing."""
+    """What was read. `no_route` counts the values that were marks, and so taken as missing.
+
+    `no_route_values` are the different finite ones among them.
+    """
 
     items: int
     pairs: int
@@ -37,6 +42,7 @@ class TableFacts(NamedTuple):
     no_route: int
     asymmetry: Asymmetry | None
     unit: str
+    no_route_values: list[float]
 
 
 @dataclass(frozen=True)
@@ -145,9 +151,11 @@ def from_entries(entries: Entries, ids: list[str], name: str, unit: str) -> Dist
     return _averaged(_BothWays(first, second, means, weights), ids, name, unit, marks)
 
 
-def _blank_marks(values: Floats) -> int:
-    values[marked := no_route(values)] = np.nan
-    return int(np.count_nonzero(marked))
+def _blank_marks(values: Floats) -> Floats:
+    """Take the marks for no route out, and give them."""
+    marks = values[marked := no_route(values)]
+    values[marked] = np.nan
+    return marks
 
 
 def _negative(name: str, origin: str, destination: str, value: float) -> MlpmdsError:
@@ -167,7 +175,9 @@ def _check_own(own: Floats, others: Floats, name: str) -> None:
         )
 
 
-def _averaged(ways: _BothWays, ids: list[str], name: str, unit: str, marks: int) -> DistanceTable:
+def _averaged(
+    ways: _BothWays, ids: list[str], name: str, unit: str, marks: Floats
+) -> DistanceTable:
     first, second, values, weights = ways
     # A zero one way, beside a distance the other way, is no route.
     one_way = (values == 0) & (values[::-1] > 0)
@@ -181,11 +191,14 @@ def _averaged(ways: _BothWays, ids: list[str], name: str, unit: str, marks: int)
         means, weights = np.average(values, 0, weights), weights.mean(axis=0)
     pairs = Pairs(len(ids), first, second, means, weights).where(given[0] | given[1])
     false = false_zeros(pairs)
-    marks += int(one_way.sum())
-    marks += int(given[:, np.flatnonzero(given[0] | given[1])[false]].sum() if false.any() else 0)
+    zeros = int(one_way.sum())
+    zeros += int(given[:, np.flatnonzero(given[0] | given[1])[false]].sum() if false.any() else 0)
     if not len(pairs := pairs.where(~false)):
         raise MlpmdsError(f"{name} has no distance between two different items")
-    facts = TableFacts(len(ids), len(pairs), pairs.missing, marks, asymmetry, unit)
+    kinds = [0.0] * bool(zeros) + np.unique(marks[np.isfinite(marks)])[:_MARKS_NAMED].tolist()
+    facts = TableFacts(
+        len(ids), len(pairs), pairs.missing, len(marks) + zeros, asymmetry, unit, kinds
+    )
     return DistanceTable(name, ids, pairs, facts)
 
 

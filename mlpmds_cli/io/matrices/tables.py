@@ -19,6 +19,7 @@ from mlpmds_cli.io.matrices.labels import LabelledMatrix, match_labels
 from mlpmds_cli.io.matrices.no_route import parse_distances
 from mlpmds_cli.io.multiview.id_tables import IdTable, find, merge_ids, read_id_table
 from mlpmds_cli.io.points.names import find_column, geographic_pairs, list_names
+from mlpmds_cli.progress import progress
 
 _FROM, _TO = (
     [word + end for end in ("id", "", "index", "name") for word in words.split()]
@@ -30,6 +31,7 @@ _FROM, _TO = (
 _MOST_UNNAMED_COLUMNS = 4
 
 
+@progress("Reading distances")
 def read_distances(
     path: PathLike,
     encoding: str | None = None,
