@@ -12,7 +12,6 @@ from mlpmds_cli.arrays import Floats
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.mds.embed import Embedding, embed_points
 from mlpmds_cli.mds.landmarks import fit_landmarks
-from mlpmds_cli.mds.loss import Advance, ignore
 from mlpmds_cli.mds.objectives import DEFAULT_OBJECTIVE
 from mlpmds_cli.mds.orientation import fit_rigid
 from mlpmds_cli.mds.search import Search
@@ -20,6 +19,7 @@ from mlpmds_cli.model.fit.training import Trainer
 from mlpmds_cli.model.learned import Triangulated
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.model.spaces import Space
+from mlpmds_cli.progress import progress
 from mlpmds_cli.results import Length, optional
 from mlpmds_cli.sampling.cells import Sample
 from mlpmds_cli.sampling.maxmin import spread_out
@@ -95,12 +95,12 @@ class Pipeline:
             sample = sample._replace(weights=np.sign(sample.weights))
         return Drawn(sample, evidence, 1 - moments[1] / moments[0] ** 2 or 1.0)
 
-    def lay_out(
-        self, coordinates: Floats, weights: Floats, settings: MdsSettings, advance: Advance = ignore
-    ) -> Embedding:
-        search = Search(settings, self.seed, self.jobs, advance)
+    @progress("MDS")
+    def lay_out(self, coordinates: Floats, weights: Floats, settings: MdsSettings) -> Embedding:
+        search = Search(settings, self.seed, self.jobs)
         return embed_points(coordinates, weights, self.space.metric, search)
 
+    @progress("Training")
     def train(
         self, sample: Sample, positions: Floats, mds: MdsSettings, settings: TrainSettings
     ) -> tuple[Model, Training]:
@@ -126,15 +126,10 @@ class Pipeline:
         return model, Training(model.digest, len(order), projection.network.widths, holdout, shift)
 
     def learn(
-        self,
-        drawn: Drawn,
-        sampling: SampleSettings,
-        mds: MdsSettings,
-        training: TrainSettings,
-        advance: Advance = ignore,
+        self, drawn: Drawn, sampling: SampleSettings, mds: MdsSettings, training: TrainSettings
     ) -> tuple[Model, Embedding, Training]:
         """MLP-MDS of a draw."""
-        embedding = self.lay_out(drawn.sample.coordinates, drawn.sample.weights, mds, advance)
+        embedding = self.lay_out(drawn.sample.coordinates, drawn.sample.weights, mds)
         model, summary = self.train(drawn.sample, embedding.positions, mds, training)
         return (
             replace(model, settings={"sample": asdict(sampling)} | model.settings),

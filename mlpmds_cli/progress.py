@@ -1,40 +1,46 @@
-"""A progress bar for long work, where a command's messages go to a terminal."""
+"""The steps of work that are under way. The command line shows them on a terminal."""
 
-import logging
-import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
-_QUIET_SECONDS = 0.5
-_terminal = threading.Lock()
+
+@dataclass(eq=False)
+class Step:
+    """Some work, and how many of its `unit` are `done`, of a `total` that may be unknown."""
+
+    what: str
+    total: int | None
+    unit: str
+    done: int = 0
+    started: float = field(default_factory=time.monotonic)
+
+    def advance(self, amount: int) -> None:
+        self.done += amount
+
+
+_steps: list[Step] = []
+# Each is called as a step begins, which may then hold the interpreter lock to its end.
+watchers: list[Callable[[], None]] = []
 
 
 @contextmanager
-def progress(what: str, total: int | None, unit: str = "rows") -> Iterator[Callable[[int], None]]:
-    """Give a function to call with each amount done. The bar shows once the work proves long.
+def progress(
+    what: str, total: int | None = None, unit: str = "rows"
+) -> Iterator[Callable[[int], None]]:
+    """Name the work of a block. It gives a function to call with each amount that is done."""
+    _steps.append(step := Step(what, total, unit))
+    try:
+        for watcher in watchers:
+            watcher()
+        yield step.advance
+    finally:
+        _steps.remove(step)
 
-    Work that is part of other work with a bar gets none of its own.
-    """
-    wanted = sys.stderr.isatty() and logging.getLogger(__name__).isEnabledFor(logging.INFO)
-    wanted = wanted and _terminal.acquire(blocking=False)
-    start, done = time.monotonic(), 0
-    bar: Any = None
 
-    def advance(amount: int) -> None:
-        nonlocal bar, done
-        done += amount
-        if bar is not None:
-            bar.update(amount)
-        elif wanted and time.monotonic() - start > _QUIET_SECONDS:
-            from tqdm import tqdm
-
-            style: Any = {"unit": f" {unit}", "unit_scale": unit != "files", "leave": False}
-            bar = stack.enter_context(tqdm(desc=what, total=total, initial=done, **style))
-
-    with ExitStack() as stack:
-        if wanted:
-            stack.callback(_terminal.release)
-        yield advance
+def current_step() -> Step | None:
+    """The outermost step that has a known amount left, or else the innermost."""
+    steps = _steps.copy()
+    counted = (step for step in steps if step.done < (step.total or 0))
+    return next(counted, steps[-1] if steps else None)

@@ -7,6 +7,8 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
+from itertools import chain
 from typing import Any, NamedTuple, NoReturn
 
 import click
@@ -14,6 +16,7 @@ import click
 from mlpmds_cli import results
 from mlpmds_cli.cli import COMMANDS, load_command
 from mlpmds_cli.cli.config import load_config
+from mlpmds_cli.cli.status import status_line
 from mlpmds_cli.terminal import escape_line
 
 _OUTPUT_FLAGS = {"--output", "--save-model", "--save-projections"}
@@ -45,10 +48,14 @@ def reported(command: Callable[..., Outcome]) -> Callable[..., None]:
     @functools.wraps(command)
     def wrapper(as_json: bool, quiet: bool, verbose: bool, **arguments: Any) -> None:
         _start_logging(logging.ERROR if quiet else logging.DEBUG if verbose else logging.INFO)
-        outcome = command(**arguments)
         ctx = click.get_current_context()
         outputs = (each.name for each in ctx.command.params if _OUTPUT_FLAGS & {*each.opts})
         data_on_stdout = any(ctx.params[str(name)] in ("-", "/dev/stdout") for name in outputs)
+        # Rows that go to the terminal would be written over.
+        watched = sys.stderr.isatty() and not (quiet or (data_on_stdout and sys.stdout.isatty()))
+        piped = "-" in chain(*(v if isinstance(v, tuple) else [v] for v in ctx.params.values()))
+        with status_line.showing(piped) if watched else nullcontext():
+            outcome = command(**arguments)
         if as_json:
             say(_json_lines(outcome.summary), err=data_on_stdout)
         elif outcome.text and not quiet:
@@ -87,7 +94,8 @@ def say(lines: list[str], err: bool) -> None:
     """Print all that a command says: escaped, without passwords, and whether or not it is read."""
     text = _URI_PASSWORD.sub(r"\1***@", "\n".join(map(escape_line, lines)))
     try:
-        click.echo(text, err=err)
+        with status_line.cleared():
+            click.echo(text, err=err)
     except BrokenPipeError:
         # Python would complain, and change the exit code, when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), (sys.stderr if err else sys.stdout).fileno())

@@ -20,6 +20,7 @@ from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.lookup import lookup
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.model.spaces import space_of
+from mlpmds_cli.progress import progress
 from mlpmds_cli.results import as_json, inline, optional
 from mlpmds_cli.settings import GOALS
 
@@ -68,6 +69,7 @@ class _Entry(NamedTuple):
     crs: CRS
 
 
+@progress("Designing")
 def design(region: Region, keep: str, standard: bool = False, rival: CRS | None = None) -> Design:
     """The best map for a goal of `GOALS`, or with `standard` the best ordinary projection."""
     goal: Goal = lookup(GOALS, keep, "`keep`")

@@ -9,6 +9,7 @@ from mlpmds_cli.arrays import Floats, row_blocks, squared_lengths
 from mlpmds_cli.mds.classical import NEGLIGIBLE, classical_layout
 from mlpmds_cli.mds.metrics import Metric, Straight
 from mlpmds_cli.mds.orientation import principal_frame
+from mlpmds_cli.progress import progress
 
 # Under both, NumPy is done long before numba has loaded. More rows are a block of a long table.
 _MOST_PLAIN_PAIRS, _MOST_PLAIN_ROWS = 2**21, 8000
@@ -42,6 +43,7 @@ class Landmarks:
         return self.metric.of(self.coordinates)
 
 
+@progress("Laying out landmarks")
 def fit_landmarks(
     coordinates: Floats, metric: type[Metric], dim: int, jobs: int | None = 1
 ) -> tuple[Landmarks, Floats]:

@@ -13,30 +13,22 @@ from mlpmds_cli.arrays import Floats, row_blocks, squared_lengths
 from mlpmds_cli.mds.distances import MOST_STORED, Distances, VectorDistances, epsilon_of
 from mlpmds_cli.mds.kernels import loss_and_factor, strip_kernel
 from mlpmds_cli.mds.objectives import Objective
+from mlpmds_cli.progress import progress
 from mlpmds_cli.threads import ordered_map
 
 Loss = Callable[[Floats], tuple[float, Floats]]
-Advance = Callable[[int], None]
 
 # Up to here double precision costs no time that anyone would notice.
 MOST_DOUBLE = 600
 _STRIP_ROWS = 256
 
 
-def ignore(pairs: int) -> None:
-    """The `Advance` of a caller that shows no progress."""
-
-
 def loss_of(
-    distances: Distances,
-    weights: Floats,
-    objective: Objective,
-    jobs: int | None = 1,
-    advance: Advance = ignore,
+    distances: Distances, weights: Floats, objective: Objective, jobs: int | None = 1
 ) -> Loss:
     """The faster way to evaluate an objective for this many points."""
     if isinstance(distances, VectorDistances) and len(distances) > MOST_STORED:
-        return StreamedLoss(distances, weights, objective, jobs, advance)
+        return StreamedLoss(distances, weights, objective, jobs)
     return StoredLoss(distances, weights, objective)
 
 
@@ -80,18 +72,13 @@ class StreamedLoss:
     """Computes each distance when it is needed, so memory is linear in the points."""
 
     def __init__(
-        self,
-        distances: VectorDistances,
-        weights: Floats,
-        objective: Objective,
-        jobs: int | None,
-        advance: Advance = ignore,
+        self, distances: VectorDistances, weights: Floats, objective: Objective, jobs: int | None
     ) -> None:
         self._vectors = np.ascontiguousarray(distances.vectors, np.float32)
         self._equator = np.float32(distances.centre[-1, 0])
         self._weights, self._epsilon = weights.astype(np.float32), epsilon_of(distances, np.float32)
         self._kernel = strip_kernel(type(distances).formula, objective.residual)
-        self._jobs, self._advance = jobs, advance
+        self._jobs, self._passes = jobs, 0
 
     def __call__(self, positions: Floats) -> tuple[float, Floats]:
         single = np.ascontiguousarray(positions, np.float32)
@@ -104,8 +91,15 @@ class StreamedLoss:
         # Fixed strips, summed in order, give the same bits on any number of threads.
         total, gradients = 0.0, np.zeros(positions.shape)
         starts = range(0, positions.shape[1], _STRIP_ROWS)
-        for start, (loss, more) in zip(starts, ordered_map(strip, starts, self._jobs), strict=True):
-            self._advance(_STRIP_ROWS * (starts.stop - start))
-            total += 2 * loss
-            gradients += more
+        pairs, self._passes = (
+            [_STRIP_ROWS * (starts.stop - each) for each in starts],
+            self._passes + 1,
+        )
+        with progress(f"MDS, pass {self._passes}", sum(pairs), "pairs") as advance:
+            for done, (loss, more) in zip(
+                pairs, ordered_map(strip, starts, self._jobs), strict=True
+            ):
+                advance(done)
+                total += 2 * loss
+                gradients += more
         return total, gradients

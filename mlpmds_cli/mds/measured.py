@@ -16,6 +16,7 @@ from mlpmds_cli.mds.pair_loss import IntervalLoss, Line, PairLoss
 from mlpmds_cli.mds.pairs import Pairs
 from mlpmds_cli.mds.problem import shaken
 from mlpmds_cli.mds.search import Search
+from mlpmds_cli.progress import progress
 
 # A sparse table takes more steps, which are cheaper: up to this many count as one pass.
 _MOST_STEPS_A_PASS = 20
@@ -33,6 +34,7 @@ class PairEmbedding(NamedTuple):
     line: Line | None = None
 
 
+@progress("MDS")
 def embed_pairs(pairs: Pairs, search: Search, interval: bool = False) -> PairEmbedding:
     """Lay out the items of some pairs; with `interval`, so that map = alpha + beta d."""
     paired, doubts = pairs.degrees > 0, np.zeros(pairs.count, int)

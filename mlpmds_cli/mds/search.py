@@ -1,18 +1,20 @@
 """The search for the lowest minimum: several starts on a coarse problem, then finer and finer."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints
 from mlpmds_cli.mds.classical import classical_layout
-from mlpmds_cli.mds.loss import MOST_DOUBLE, Advance, Loss, ignore, loss_of
+from mlpmds_cli.mds.loss import MOST_DOUBLE, Loss, loss_of
 from mlpmds_cli.mds.objectives import Objective, objective_named
 from mlpmds_cli.mds.placement import Derivatives, Placer
 from mlpmds_cli.mds.problem import Problem
 from mlpmds_cli.mds.solvers import ITERATIONS, Layout
+from mlpmds_cli.progress import progress
 from mlpmds_cli.settings import MdsSettings
 from mlpmds_cli.threads import ordered_map
 
@@ -26,7 +28,7 @@ _PLACED_AT_ONCE = 2**19
 
 @dataclass(frozen=True)
 class Search:
-    """Solves problems under one set of settings, and tells `advance` of the pairs that it does.
+    """Solves problems under one set of settings.
 
     Given a `start` for any problem, it finds the minimum nearest to that, and tries no other.
     """
@@ -34,7 +36,6 @@ class Search:
     settings: MdsSettings
     seed: int = 0
     jobs: int | None = None
-    advance: Advance = ignore
     start: Callable[[Problem], Floats] | None = None
 
     @property
@@ -42,7 +43,7 @@ class Search:
         return objective_named(self.settings.objective)
 
     def loss(self, problem: Problem) -> Loss:
-        return loss_of(problem.distances, problem.weights, self.objective, self.jobs, self.advance)
+        return loss_of(problem.distances, problem.weights, self.objective, self.jobs)
 
     def solve(self, problem: Problem) -> tuple[Layout, Floats | None]:
         """The layout of items with positive weights, and the eigenvalues if it is classical."""
@@ -66,8 +67,7 @@ class Search:
             start = anchored[:, nearest] + guide[:, some] - guide[:, anchors[nearest]]
             return placer.place(start, anchored, weights, steps=4)
 
-        placed = ordered_map(place, _chunks(indices, len(anchors)), self.jobs)
-        positions, derivatives = zip(*placed, strict=True)
+        positions, derivatives = zip(*self._in_chunks(place, indices, len(anchors)), strict=True)
         return np.hstack(positions), np.vstack([each.hessians for each in derivatives])
 
     def _minimize(self, problem: Problem, tolerance: float) -> Layout:
@@ -102,8 +102,13 @@ class Search:
             placer = Placer(distances, some, every, self.objective)
             return placer.derivatives(positions[:, some], positions, problem.weights).hessians
 
-        return np.vstack(list(ordered_map(measure, _chunks(every, len(every)), self.jobs)))
+        return np.vstack(list(self._in_chunks(measure, every, len(every))))
 
-
-def _chunks(indices: Ints, anchors: int) -> list[Ints]:
-    return np.array_split(indices, min(len(indices), -(-len(indices) * anchors // _PLACED_AT_ONCE)))
+    def _in_chunks(
+        self, function: Callable[[Ints], Any], items: Ints, anchors: int
+    ) -> Iterator[Any]:
+        chunks = np.array_split(items, min(len(items), -(-len(items) * anchors // _PLACED_AT_ONCE)))
+        with progress("MDS, placing", len(items), "points") as advance:
+            for chunk, result in zip(chunks, ordered_map(function, chunks, self.jobs), strict=True):
+                advance(len(chunk))
+                yield result

@@ -20,6 +20,7 @@ from mlpmds_cli.mpse.result import Reconstruction, checked_projections, framed
 from mlpmds_cli.mpse.settings import MpseSettings
 from mlpmds_cli.mpse.start import find_cameras, guess_cameras
 from mlpmds_cli.mpse.stress import MaskedStress, matrix_stresses
+from mlpmds_cli.progress import progress
 from mlpmds_cli.settings import DEFAULT_SEED
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ _FINAL_ROUNDS = 20
 _SEARCH_CELLS = 30_000_000
 
 
+@progress("Embedding")
 def embed_distances(
     matrices: Sequence[ArrayLike],
     points: Sequence[ArrayLike] | None = None,

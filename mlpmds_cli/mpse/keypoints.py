@@ -21,6 +21,7 @@ from mlpmds_cli.mpse.result import Reconstruction, checked_projections, framed
 from mlpmds_cli.mpse.settings import MpseSettings
 from mlpmds_cli.mpse.start import find_cameras, linking_part
 from mlpmds_cli.mpse.stress import score_image, stress_of_keypoints
+from mlpmds_cli.progress import progress
 from mlpmds_cli.settings import DEFAULT_SEED
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ _STRAY_RADII = 10
 _FEW_VIEWS = 20
 
 
+@progress("Embedding")
 def embed_keypoints(
     view: ArrayLike,
     point: ArrayLike,

@@ -11,6 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.rcsetup import cycler
 
+from mlpmds_cli.progress import progress
+
 DPI = 160
 INK = "#1d2733"
 MUTED = "#66727f"
@@ -83,6 +85,7 @@ def label(value: object, longest: int = 36) -> str:
     return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
+@progress("Drawing")
 def render(draw: Callable[[], Figure], image_format: str) -> bytes:
     """The figure that `draw` makes, in the shared style, as a PNG, SVG or PDF file."""
     image = io.BytesIO()

@@ -7,6 +7,7 @@ import numpy as np
 
 from mlpmds_cli.arrays import Floats, Ints, sum_by
 from mlpmds_cli.model.projection import tissot
+from mlpmds_cli.progress import progress
 from mlpmds_cli.quality.drawing import draw_by_error
 from mlpmds_cli.quality.figures import (
     Errors,
@@ -132,6 +133,7 @@ class Report(NamedTuple):
     mapped: dict[str, Floats]
 
 
+@progress("Scoring")
 def score_map(
     rows: ScoredRows, count: int | None, seed: int, model: "Model | None" = None
 ) -> tuple[Score, Report]:

@@ -11,6 +11,7 @@ from mlpmds_cli.io.files.paths import PathLike, local_path
 from mlpmds_cli.io.files.streams import all_or_none, atomic_output, check_outputs, scratch_folder
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.model.projection import CrsRequest
+from mlpmds_cli.progress import progress
 
 _NAMES = ("crs.wkt", "crs.json", "pipeline.txt")
 
@@ -35,6 +36,7 @@ def export(
     return export_model(load_model(model_path), output, tolerance, mesh_folder, model_path)
 
 
+@progress("Exporting")
 def export_model(
     model: Model,
     output: PathLike,

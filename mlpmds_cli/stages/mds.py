@@ -29,7 +29,6 @@ from mlpmds_cli.mds.embed import Embedding
 from mlpmds_cli.mds.objectives import objective_named
 from mlpmds_cli.model.spaces import space_of
 from mlpmds_cli.pipeline import Pipeline
-from mlpmds_cli.progress import progress
 from mlpmds_cli.results import Length, as_json, inline, optional
 from mlpmds_cli.settings import (
     DEFAULT_SEED,
@@ -93,15 +92,14 @@ def mds(
         before.details, Origin.of(used)._replace(weighted_by=read.weight_column)
     )
     space = space_of(used.features, used.alt_column, scaling.metric)
-    pipeline = Pipeline(space, before.seed or DEFAULT_SEED if seed is None else seed, jobs)
+    pipeline = Pipeline(space, inherited_seed(seed, before), jobs)
     check_map(source, destination, scaling.dim)
     _check_size(source, jobs)
 
     batch = source.read()
     located = ~np.isnan(batch.coordinates[0])
     weights = learning_weights(batch, source)[located]
-    with progress("MDS", None, "pairs") as advance:
-        embedding = pipeline.lay_out(batch.coordinates[:, located], weights, scaling, advance)
+    embedding = pipeline.lay_out(batch.coordinates[:, located], weights, scaling)
     positions = np.full((scaling.dim, len(located)), np.nan)
     positions[:, located] = embedding.positions
     assert batch.table is not None
@@ -146,6 +144,11 @@ def open_sample(
     source = open_points(points, read)
     record = source.record
     return source, read, record if record and record.kind == "sample" else Record("table")
+
+
+def inherited_seed(seed: int | None, before: Record) -> int:
+    """The seed that was given, or else that of the stage before."""
+    return before.seed or DEFAULT_SEED if seed is None else seed
 
 
 def warn_if_flat(eigenvalues: Floats) -> None:

@@ -30,7 +30,6 @@ from mlpmds_cli.model.spaces import Travel
 from mlpmds_cli.pipeline import Training
 from mlpmds_cli.results import as_json, inline, optional
 from mlpmds_cli.settings import (
-    DEFAULT_SEED,
     Destination,
     DistanceOptions,
     MdsSettings,
@@ -38,7 +37,7 @@ from mlpmds_cli.settings import (
     SampleSettings,
     TrainSettings,
 )
-from mlpmds_cli.stages.mds import LayoutFigures, open_sample, with_positions
+from mlpmds_cli.stages.mds import LayoutFigures, inherited_seed, open_sample, with_positions
 from mlpmds_cli.stages.project.stage import MapSummary, check_map
 from mlpmds_cli.stages.run import MapJob
 from mlpmds_cli.travel.pipeline import Checks, TravelPipeline, check_applicable
@@ -118,7 +117,7 @@ def mds_measured(
     check_outputs([destination.path], [*points, measured.distances])
     source, _, before = open_sample(points, read)
     check_map(source, destination, scaling.dim)
-    seed = before.seed or DEFAULT_SEED if seed is None else seed
+    seed = inherited_seed(seed, before)
     pipeline = TravelPipeline(Travel(Measured), seed, jobs)
     table, rows, known = _join(source, read, measured, source.schema.names, jobs)
     embedding, checks = pipeline.measure(

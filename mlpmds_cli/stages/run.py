@@ -13,7 +13,6 @@ from mlpmds_cli.io.points.source import PointSource, open_points
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.model.spaces import space_of
 from mlpmds_cli.pipeline import Pipeline, Training
-from mlpmds_cli.progress import progress
 from mlpmds_cli.quality.estimate import Estimate, estimate_error
 from mlpmds_cli.results import inline
 from mlpmds_cli.sampling.samplers import Drawn
@@ -74,8 +73,7 @@ class MapJob:
         pipeline, source = self._open(scaling.metric, scaling.dim, align_to)
         scan = SourceScan(source, self.workers)
         drawn = pipeline.draw(scan, sampling)
-        with progress("MDS", None, "pairs") as advance:
-            model, embedding, trained = pipeline.learn(drawn, sampling, scaling, training, advance)
+        model, embedding, trained = pipeline.learn(drawn, sampling, scaling, training)
         figures = LayoutFigures.of(embedding, scaling, model.space.has_north)
         return RunSummary(figures, self._finish(source, model, drawn, scan.counts), trained)
 

@@ -19,6 +19,7 @@ from mlpmds_cli.model.domain import Region
 from mlpmds_cli.model.gridded import Grid, Gridded
 from mlpmds_cli.model.model import Model
 from mlpmds_cli.pipeline import Pipeline, Training
+from mlpmds_cli.progress import progress
 from mlpmds_cli.quality.measured import Comparison, compare
 from mlpmds_cli.results import optional
 from mlpmds_cli.sampling.cells import Sample
@@ -79,6 +80,7 @@ class TravelPipeline(Pipeline):
     def recorded(self, settings: Any) -> dict[str, Any]:
         return vars(settings) | {"objective": settings.objective or DEFAULT_OBJECTIVE}
 
+    @progress("MDS")
     def measure(
         self, places: Floats, pairs: Pairs, settings: MdsSettings, holdout: float = 0.0
     ) -> tuple[Embedding, Checks]:
@@ -104,6 +106,7 @@ class TravelPipeline(Pipeline):
         checks = Checks(held_out, len(sizes), apart, ties if is_sparse(pairs) else None)
         return Embedding(positions, *figures, found.passes, found.converged), checks
 
+    @progress("Training")
     def train(
         self, sample: Sample, positions: Floats, mds: MdsSettings, settings: TrainSettings
     ) -> tuple[Model, Training]:

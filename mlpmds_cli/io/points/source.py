@@ -21,6 +21,7 @@ from mlpmds_cli.io.points.coordinates import CellAxes
 from mlpmds_cli.io.points.file import PointFile, open_file
 from mlpmds_cli.io.points.parts import Part, gather, loaders_of
 from mlpmds_cli.io.points.sexagesimal import has_written_angles
+from mlpmds_cli.progress import progress
 from mlpmds_cli.settings import ReadOptions
 from mlpmds_cli.threads import ordered_map
 
@@ -136,11 +137,15 @@ def open_files(
     files: Sequence[InputFile], read: ReadOptions, extra: Sequence[str] = (), once: bool = False
 ) -> PointSource:
     """`open_points` for listed files. A source that is read only `once` does not hold a pipe."""
-    opened = tuple(open_file(file, read, extra, once) for file in files)
+    opened: list[PointFile] = []
+    with progress("Opening", len(files), "files") as advance:
+        for file in files:
+            opened.append(open_file(file, read, extra, once))
+            advance(1)
     _check_same_ends(opened)
     _warn_of_order(opened)
     keep_text = any(map(has_written_angles, _first_coordinates(opened)))
-    return PointSource(opened, _common_schema(opened, keep_text))
+    return PointSource(tuple(opened), _common_schema(opened, keep_text))
 
 
 def _first_coordinates(files: Sequence[PointFile]) -> Iterator[Column]:

@@ -21,13 +21,16 @@ class MapReader:
         self, file: MapFile, read: ReadOptions, carry: Iterable[str | None], jobs: int | None
     ) -> None:
         self.file, self.read, self.jobs = file, read, min(thread_count(jobs), _MOST_THREADS)
+        self._passes = 0
         self._carry = list(dict.fromkeys(filter(None, carry)))
         self.counts, self.unplaced, self.axes = RowCounts(), 0, list[str]()
 
     def tables(self) -> Iterator[MapTable]:
         tables, total = self.file.scan(self.read, self._carry, self.jobs)
         self.counts, self.unplaced = RowCounts(), 0
-        with progress("Reading", total) as advance:
+        self._passes += 1
+        what = "Reading" if self._passes == 1 else f"Reading, pass {self._passes}"
+        with progress(what, total) as advance:
             for table in tables:
                 self.counts += table.counts
                 self.unplaced += int(np.count_nonzero(table.usable & ~table.shown))

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -165,11 +165,12 @@ def _interruptible(
             for batch in batches:
                 yield batch
                 advance(len(batch))
+            stack.enter_context(progress("Writing the spatial index"))
         except KeyboardInterrupt as interrupt:
             interrupts.append(interrupt)
             raise
 
-    with progress("Writing", rows) as advance:
+    with progress("Writing", rows) as advance, ExitStack() as stack:
         try:
             yield pa.RecordBatchReader.from_batches(schema, pulled())
         finally:
