@@ -33,7 +33,7 @@ def map_lines(rows: str, outside: int | None, estimate: Estimate, more: list[str
         lines.append(f"Scale: from {_scale_at(least)} to {_scale_at(greatest)}.")
     error = (
         f"Distance error: {estimate.rmse} RMS overall; "
-        f"{100 * estimate.neighbour_relative_error:.2g}% (median) between neighbours about "
+        f"{100 * estimate.neighbour_relative_error:.2g}% (median) between rows about "
         f"{estimate.neighbour_distance} apart."
     )
     return [*lines, error]
