@@ -114,6 +114,18 @@ def test_files_read_together_give_what_each_gives_alone(model, tmp_path, seed, k
     assert read_table(tmp_path / f"all.{kind}")["name"].to_pylist() == list(itertools.chain(*names))
 
 
+def test_a_lone_return_in_one_file_does_not_cancel_an_empty_line_in_another(model, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    for number in range(9):
+        between = {2: "\r", 5: "\n\n"}.get(number, "\n")
+        text = f"name,lat,lon\n{number},38,22{between}{number},39,23\n"
+        (folder / f"{number}.csv").write_bytes(text.encode())
+    call("project", folder, "--model", model, "-o", f"{tmp_path}/maps/")
+    for number in range(9):
+        names = pq.read_table(tmp_path / f"maps/{number}.parquet")["name"]
+        assert names.to_pylist() == [str(number)] * 2
+
+
 def test_a_fault_in_one_of_many_costs_only_its_own_map(model, tmp_path):
     tables = [pa.table({"lat": [99.0 if n == 13 else 39.0], "lon": [23.0]}) for n in range(20)]
     folder = write_files(tmp_path / "in", "csv", tables)

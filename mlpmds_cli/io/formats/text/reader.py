@@ -19,7 +19,13 @@ from mlpmds_cli.arrays import Bools
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.files.streams import input_name
 from mlpmds_cli.io.formats.columns import is_valid, text_lengths, to_arrow, to_floats, whole
-from mlpmds_cli.io.formats.readers import Input, Piece, Reader, with_lines_skipped
+from mlpmds_cli.io.formats.readers import (
+    SMALL_PIECE_BYTES,
+    Input,
+    Piece,
+    Reader,
+    with_lines_skipped,
+)
 from mlpmds_cli.io.formats.text.blocks import Block, cut_blocks, join_blocks, too_long
 from mlpmds_cli.io.formats.text.decoding import read_chunks, wrong_encoding
 from mlpmds_cli.io.formats.text.dialect import (
@@ -62,7 +68,10 @@ class TextReader(Reader):
     def pieces(self, names: Sequence[str], span: range) -> Iterator[Piece]:
         for block in self.blocks():
             load = partial(self.parse, block, names)
-            yield Piece(load, partial(self.place, block), len(block.data), block.lines, block)
+            # Among line feeds a lone return ends a row too, and `block.lines` leaves it out.
+            size = len(block.data)
+            most_rows = len(block.data.splitlines()) if size < SMALL_PIECE_BYTES else size
+            yield Piece(load, partial(self.place, block), size, most_rows, block)
 
     def first_piece(self, names: Sequence[str]) -> list[Piece]:
         top = replace(self, block_bytes=1, arriving=self.arriving and iter([self.arrived]))
