@@ -237,7 +237,8 @@ class MapEstimator(TransformerMixin, BaseEstimator):
             elif hasattr(self, "feature_names_in_"):
                 del self.feature_names_in_
         if found:
-            found.coordinates[:, found.outlier & fitting] = np.nan
+            unwanted = found.outlier | (found.at_zero & (not self.include_zero))
+            found.coordinates[:, unwanted & fitting] = np.nan
             return found.coordinates, found.shapes
         if pair:
             coordinates, outliers = read_places(X, pair, altitude)

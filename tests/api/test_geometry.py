@@ -84,6 +84,17 @@ def test_a_designed_map_keeps_areas_and_has_its_own_crs(countries, tmp_path):
     np.testing.assert_allclose(mapped.area, true, rtol=2e-4)
 
 
+def test_the_inverse_refuses_the_map_of_another_learned_model(greece, countries):
+    mapped = greece.transform_geometry(gpd.GeoSeries([shapely.Point(23, 38)], crs=4326))
+    with pytest.raises(MlpmdsError, match="give the model of that map"):
+        MLPMDS().fit(countries.loc[["Nepal"]]).inverse_transform_geometry(mapped)
+
+
+def test_a_point_at_zero_among_shapes_is_not_learned_from(countries):
+    shapes = gpd.GeoSeries([countries.geometry["Ghana"], shapely.Point(0, 0)], crs=4326)
+    assert MLPMDS().fit(shapes).model_.digest == MLPMDS().fit(shapes[:1]).model_.digest
+
+
 def test_refusals(greece, countries):
     with pytest.raises(MlpmdsError, match="transform_geometry"):
         greece.transform(countries)

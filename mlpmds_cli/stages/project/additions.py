@@ -184,7 +184,7 @@ def own_crs(model: Model) -> dict[str, Any]:
     """The CRS of a map, in PROJJSON. That of a learned one needs a mesh, so it is plain metres."""
     if isinstance(model.projection, ExactCrs):
         return model.projection.named_crs(model.crs_name).to_json_dict()
-    return LOCAL_METRES
+    return LOCAL_METRES | {"name": model.crs_name}
 
 
 def _map_record(model: Model, **details: object) -> Record:

@@ -1,5 +1,6 @@
 """Whether geometry that is to leave a model's map is on that map, by the CRS that it declares."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -26,13 +27,16 @@ def check_column(model: Model, reader: Reader, column: str) -> None:
 
 
 def check_crs(model: Model, declared: Any, geometries: Geometries, what: str) -> None:
-    """Refuse geometries in a CRS of the Earth that is not the model's."""
+    """Refuse geometries in a CRS of the Earth, or of a map, that is not the model's."""
     if declared is None:
         return
     crs = CRS.from_user_input(declared)
-    if crs.is_engineering or model.digest[:12] in crs.to_wkt():
+    if model.digest[:12] in crs.to_wkt():
         return
-    if crs.is_geographic:
+    if crs.is_engineering:
+        if not re.fullmatch(r"mlpmds map \w+", crs.name):  # any other says only that it is flat
+            return
+    elif crs.is_geographic:
         # GeoJSON that lost the map's CRS says degrees, and holds metres.
         sizes = abs(shapely.get_coordinates(geometries))
         if not len(sizes) or (sizes > (361, 91)).any():
