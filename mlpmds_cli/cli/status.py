@@ -68,7 +68,8 @@ class StatusLine:
     def _text(self, step: Step) -> str:
         from tqdm import tqdm
 
-        now, width = time.monotonic(), (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+        # With room for the ^C that the terminal echoes, which would otherwise start a new line.
+        now, width = time.monotonic(), (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 3
         if step.total == 1 or not (step.total or step.done):
             return f"{step.what} [{tqdm.format_interval(now - self._started)}]"[:width]
         plain, unit = sys.stderr.encoding != "utf-8", f" {step.unit}"
