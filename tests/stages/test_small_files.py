@@ -6,6 +6,7 @@ import os
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
@@ -144,6 +145,38 @@ def test_a_column_that_is_judged_as_a_whole_is_judged_in_each_file(model, tmp_pa
     flags = "--lat-column", "lat", "--lon-column", "lon", "--model", model
     done = call("project", folder, *flags, "-o", tmp_path / "map.parquet", code=1)
     assert "01.csv, line 2: lat_b is '30', and may be the minutes" in done.stderr
+
+
+def test_columns_that_are_text_in_some_files_are_text_in_all(model, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    typed = {"id": pd.array([2**60 + 1], "Int64"), "ok": pd.array([True], "boolean")}
+    typed |= {"day": pd.to_datetime(["2024-05-01T10:00Z"]), "lat": [38.1], "lon": [23.0]}
+    pd.DataFrame(typed).to_parquet(folder / "0.parquet")
+    (folder / "1.csv").write_text("id,ok,day,lat,lon\n007,no,May,38.1N,23\n")
+    done = call("project", folder, "--model", model, "-o", output := tmp_path / "map.parquet")
+    assert "and so in all: day, id, lat" in done.stderr
+    found = pd.read_parquet(output)
+    assert found[["id", "ok", "lat"]].to_numpy().tolist() == [
+        ["1152921504606846977", "true", "38.1"],
+        ["007", "no", "38.1N"],
+    ]
+    assert pd.Timestamp(found["day"][0]) == typed["day"][0]
+    assert found["map_y"][0] == pytest.approx(found["map_y"][1])
+
+
+def test_a_day_without_rows_changes_no_type(model, tmp_path):
+    table = pa.table({"count": [3], "lat": [38.0], "lon": [23.0]})
+    (write_files(tmp_path / "in", "parquet", [table]) / "1.csv").write_text("count,lat,lon\n\n")
+    done = call("project", tmp_path / "in", "--model", model, "-o", tmp_path / "map.parquet")
+    assert pq.read_table(tmp_path / "map.parquet", columns=table.column_names).equals(table)
+    assert not done.stderr
+
+
+def test_a_column_that_clashes_is_named_with_its_own_file(model, tmp_path):
+    tables = [pa.table({"lat": [38.0], "lon": [23.0], name: [1]}) for name in ("a", "map_x")]
+    folder = write_files(tmp_path / "in", "csv", tables)
+    done = call("project", folder, "--model", model, "-o", tmp_path / "map.csv", code=1)
+    assert "01.csv already has map_x" in done.stderr
 
 
 def test_many_cores_get_more_than_eight_threads_only_when_asked(monkeypatch):

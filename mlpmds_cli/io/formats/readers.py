@@ -133,6 +133,9 @@ class Reader(ABC):
         """A piece with these columns of the first rows, if there are any. It uses up no pipe."""
         return list(itertools.islice(self.all_pieces(names), 1))
 
+    def has_rows(self) -> bool:
+        return self.row_count != 0
+
     def first_rows(self, names: Sequence[str]) -> pa.Table:
         """These columns of the first rows, to judge how their cells are written."""
         first = self.first_piece(names)

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from mlpmds_cli.errors import MlpmdsError
-from mlpmds_cli.io.formats.columns import without_views
+from mlpmds_cli.io.formats.columns import is_number, is_text, without_views
 from mlpmds_cli.io.formats.parquet.geoparquet import geo_metadata, same_crs, with_geo_metadata
 
 # Readers trust these lists of columns over the file's own, and would not see any that we add.
@@ -61,9 +61,12 @@ def _widen(common: pa.Schema, schema: pa.Schema, name: str) -> pa.Schema:
     unlike = {each for each in shared if common.field(each).type != schema.field(each).type}
     both = [
         pa.schema(
-            field.with_type(_plain(field.type)) if field.name in unlike else field for field in each
+            field.with_type(_beside(field, other.field(field.name)))
+            if field.name in unlike
+            else field
+            for field in each
         )
-        for each in (common, schema)
+        for each, other in ((common, schema), (schema, common))
     ]
     try:
         for column in sorted(unlike):
@@ -73,10 +76,22 @@ def _widen(common: pa.Schema, schema: pa.Schema, name: str) -> pa.Schema:
         wider = pa.unify_schemas(both, promote_options="permissive")
     except pa.ArrowException as error:
         raise MlpmdsError(
-            f"{name} does not fit the files before it ({error}); map it apart, or give a folder "
-            "as the output"
+            f"{name} does not fit the files before it ({error}); map it apart, as `mlpmds project` "
+            "does when its output is a folder"
         ) from error
     return pa.schema(each if each.name in shared else each.with_nullable(True) for each in wider)
+
+
+def can_be_written_out(kind: pa.DataType) -> bool:
+    """Whether text holds these values without loss: numbers, booleans, dates and times."""
+    dated = pa.types.is_date(kind) or pa.types.is_timestamp(kind)
+    return is_number(kind) or dated or kind == pa.bool_()
+
+
+def _beside(field: pa.Field, other: pa.Field) -> pa.DataType:
+    """Its type, or else text if the other is: a CSV file has no other."""
+    kind, theirs = _plain(field.type), _plain(other.type)
+    return theirs if is_text(theirs) and can_be_written_out(kind) else kind
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:

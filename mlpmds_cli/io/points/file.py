@@ -123,11 +123,22 @@ class PointFile:
         parsed = {name: values for end in ends for name, values in end.parsed.items()}
         return replace(
             first.batch,
-            table=None if carry is None else _carried(cells.table, parsed, carry),
+            table=None if carry is None else self._carried(cells.table, parsed, carry),
             extra={name: read_extra(cells, column) for name, column in self.extra.items()},
             counts=counts,
             other_ends=tuple(end.batch for end in others),
         )
+
+    def _carried(self, table: pa.Table, parsed: dict[str, Floats], carry: pa.Schema) -> pa.Table:
+        for name, values in parsed.items():
+            wanted = name in carry.names and carry.field(name).type == pa.float64()
+            if wanted and table[name].type != pa.float64():
+                column = to_arrow(values, ~np.isnan(values))
+                table = table.set_column(table.schema.get_field_index(name), name, column)
+        try:
+            return conform(table, carry)
+        except MlpmdsError as error:
+            raise MlpmdsError(f"{input_name(self.path)}: {error}; map it apart") from error
 
     def _read_end(self, axes: Axes, cells: TableCells) -> _EndRead:
         """One place of each row. That it is invalid says nothing of the row's others."""
@@ -174,15 +185,6 @@ def _count(flags: Bools) -> int:
 
 def _with_partition(schema: pa.Schema, partition: Iterable[str]) -> pa.Schema:
     return pa.schema([*schema, *((name, pa.string()) for name in partition)], schema.metadata)
-
-
-def _carried(table: pa.Table, parsed: dict[str, Floats], carry: pa.Schema) -> pa.Table:
-    for name, values in parsed.items():
-        wanted = name in carry.names and carry.field(name).type == pa.float64()
-        if wanted and table[name].type != pa.float64():
-            column = to_arrow(values, ~np.isnan(values))
-            table = table.set_column(table.schema.get_field_index(name), name, column)
-    return conform(table, carry)
 
 
 def open_table(path: PathLike, read: ReadOptions, once: bool = False) -> Reader:

@@ -79,7 +79,7 @@ def find_column(name: str, names: Sequence[str], file: str, by_position: bool = 
 
 def list_names(names: Sequence[str]) -> str:
     shown = ", ".join(name[:40] if name.isprintable() else repr(name[:40]) for name in names[:30])
-    return shown + (f" and {len(names) - 30} more" if len(names) > 30 else "")
+    return (shown or "no columns") + (f" and {len(names) - 30} more" if len(names) > 30 else "")
 
 
 @once_a_header

@@ -4,15 +4,16 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import Record
 from mlpmds_cli.io.files.listing import InputFile, list_inputs
 from mlpmds_cli.io.files.streams import PathLike, input_name, is_pipe
-from mlpmds_cli.io.formats.columns import Column, concatenate
+from mlpmds_cli.io.formats.columns import Column, concatenate, is_text
 from mlpmds_cli.io.formats.readers import Piece
-from mlpmds_cli.io.formats.schemas import unify
+from mlpmds_cli.io.formats.schemas import can_be_written_out, unify
 from mlpmds_cli.io.points.batches import (
     PointBatch,
     join_batches,
@@ -70,6 +71,14 @@ class PointSource:
     def is_live(self) -> bool:
         """Whether this is text that is read from a pipe as it arrives."""
         return len(self.files) == 1 and self.files[0].reader.source.live
+
+    @property
+    def written_out(self) -> list[str]:
+        """The columns that are text only because some of the files have them so."""
+        texts = {field.name for field in self.schema if is_text(field.type)}
+        schemas = (file.reader.schema for file in self.files if file.reader.row_count != 0)
+        typed = {f.name for schema in schemas for f in schema if can_be_written_out(f.type)}
+        return sorted(texts & typed)
 
     def keeping_text(self) -> "PointSource":
         """The same source, carrying the coordinates of text files as they are written."""
@@ -175,4 +184,13 @@ def _warn_of_order(files: Sequence[PointFile]) -> None:
 
 
 def _common_schema(files: Sequence[PointFile], keep_text: bool) -> pa.Schema:
-    return unify([(input_name(file.path), file.schema(keep_text)) for file in files])
+    """A file without rows has no say in the type of a column that others have."""
+    schemas = [file.schema(keep_text) for file in files]
+    if any(schema != schemas[0] for schema in schemas):
+        empty = [not file.reader.has_rows() for file in files]
+        filled = (schema for schema, none in zip(schemas, empty, strict=True) if not none)
+        known = {field.name: field for schema in filled for field in schema}
+        for index in np.flatnonzero(empty):
+            fields = [known.get(field.name, field) for field in schemas[index]]
+            schemas[index] = pa.schema(fields, schemas[index].metadata)
+    return unify([(input_name(file.path), each) for file, each in zip(files, schemas, strict=True)])

@@ -1,6 +1,7 @@
 """What to make of a table: which columns to read, which to add, and how to write them."""
 
 import hashlib
+import logging
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from functools import cached_property, partial
 from mlpmds_cli.errors import MlpmdsError
 from mlpmds_cli.io.artifacts.records import with_record
 from mlpmds_cli.io.files.listing import InputFile
-from mlpmds_cli.io.files.paths import PathLike, is_pipe, without_query
+from mlpmds_cli.io.files.paths import PathLike, input_name, is_pipe, without_query
 from mlpmds_cli.io.files.pipes import stop_with_reader
 from mlpmds_cli.io.files.streams import open_pipe
 from mlpmds_cli.io.formats.registry import Format
@@ -21,6 +22,9 @@ from mlpmds_cli.settings import ReadOptions, Workers
 from mlpmds_cli.stages.project.additions import Addition
 from mlpmds_cli.stages.project.ends import for_each_end
 from mlpmds_cli.stages.project.rewrite import Rewrite, Totals, rewrite
+from mlpmds_cli.units import format_names
+
+logger = logging.getLogger(__name__)
 
 MapWriter = Callable[[PathLike], Totals]
 
@@ -124,14 +128,16 @@ def plan_map(source: PointSource, addition: Addition, chosen: Format) -> Rewrite
         addition = for_shapes(addition, as_text=not chosen.geometry)
     addition = for_each_end(addition, source)
     schema = addition.extend(source.schema)
-    check_names(source, schema.names[len(source.schema) :])
+    check_columns(source, schema.names[len(source.schema) :])
     schema = with_record(schema, addition.record(source))
     return Rewrite(addition, source.schema, schema, chosen)
 
 
-def check_names(source: PointSource, added: list[str]) -> None:
-    """Refuse to add a column that the source already has."""
+def check_columns(source: PointSource, added: list[str]) -> None:
+    """Refuse to add a column that the source already has, and warn of those that change type."""
+    if len(source.files) > 1 and (texts := source.written_out):
+        logger.warning("Text in some of the files, and so in all: %s.", format_names(texts))
     if clashes := [name for name in added if name in source.schema.names]:
-        raise MlpmdsError(
-            f"{source.name} already has {', '.join(clashes)}; give the new columns a `prefix`"
-        )
+        file = next(each for each in source.files if clashes[0] in each.schema().names)
+        name, listed = input_name(file.path), ", ".join(clashes)
+        raise MlpmdsError(f"{name} already has {listed}; give the new columns a `prefix`")

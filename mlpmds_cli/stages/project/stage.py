@@ -20,7 +20,7 @@ from mlpmds_cli.model.model import Model
 from mlpmds_cli.results import inline
 from mlpmds_cli.settings import Destination, ProjectSettings, ReadOptions, Workers
 from mlpmds_cli.stages.project.additions import Addition, Backward, Forward, map_columns, own_crs
-from mlpmds_cli.stages.project.jobs import FileSummary, Job, check_names, write_map
+from mlpmds_cli.stages.project.jobs import FileSummary, Job, check_columns, write_map
 from mlpmds_cli.stages.project.rewrite import Totals
 from mlpmds_cli.units import format_names
 
@@ -101,7 +101,7 @@ def check_map(source: PointSource, destination: Destination, dim: int) -> None:
     if source.has_shapes and dim != 2:
         raise MlpmdsError(f"{source.name} has lines or polygons, whose map must have `dim=2`")
     names = (*([MAP_GEOMETRY] if source.has_shapes else map_columns(dim)), "in_domain")
-    check_names(
+    check_columns(
         source, [destination.prefix + end + name for end in source.prefixes for name in names]
     )
 

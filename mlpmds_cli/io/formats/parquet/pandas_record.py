@@ -42,7 +42,9 @@ def with_true_dtypes(schema: pa.Schema) -> pa.Schema:
         for column in record["columns"]:
             dtypes = column["pandas_type"], column["numpy_type"]
             masked = {each.lower() for each in dtypes if each.startswith(("Int", "UInt"))}
-            if "categorical" in dtypes or masked - {kinds.get(column.get("field_name"))}:
+            kind = kinds.get(column.get("field_name"), "")
+            written_out = kind.endswith("string") and dtypes[0] not in ("unicode", "object")
+            if "categorical" in dtypes or masked - {kind} or written_out:
                 column |= _dtype("object")
         if record != json.loads(schema.metadata[b"pandas"]):
             return schema.with_metadata(schema.metadata | {b"pandas": json.dumps(record)})

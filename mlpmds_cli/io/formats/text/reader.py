@@ -77,6 +77,10 @@ class TextReader(Reader):
         top = replace(self, block_bytes=1, arriving=self.arriving and iter([self.arrived]))
         return Reader.first_piece(top, names)
 
+    def has_rows(self) -> bool:
+        first = self.first_piece(())
+        return any(piece.size >= SMALL_PIECE_BYTES or piece.stored.data.strip() for piece in first)
+
     def is_like(self, other: Reader) -> bool:
         return isinstance(other, TextReader) and self.dialect == other.dialect
 
