@@ -115,6 +115,14 @@ def test_files_read_together_give_what_each_gives_alone(model, tmp_path, seed, k
     assert read_table(tmp_path / f"all.{kind}")["name"].to_pylist() == list(itertools.chain(*names))
 
 
+@pytest.mark.parametrize("kind", WRITERS)
+def test_a_map_has_the_same_bytes_among_many_as_alone(model, tmp_path, kind):
+    folder = write_files(tmp_path / "in", kind, [trips(400, seed) for seed in range(20)])
+    call("project", folder, "--model", model, "-o", f"{tmp_path}/maps/")
+    call("project", folder / f"07.{kind}", "--model", model, "-o", alone := tmp_path / "7.parquet")
+    assert (tmp_path / "maps/07.parquet").read_bytes() == alone.read_bytes()
+
+
 def test_a_lone_return_in_one_file_does_not_cancel_an_empty_line_in_another(model, tmp_path):
     (folder := tmp_path / "in").mkdir()
     for number in range(9):

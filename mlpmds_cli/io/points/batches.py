@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from mlpmds_cli.arrays import Bools, Floats
-from mlpmds_cli.io.formats.columns import conform
+from mlpmds_cli.io.formats.columns import conform, to_arrow
 from mlpmds_cli.io.points.cells import OR_SKIP, TableCells
 from mlpmds_cli.io.points.marks import HUGE
 from mlpmds_cli.results import Counts
@@ -74,7 +74,8 @@ class PointBatch:
         """Some rows of points. The counts of each kind of row go with the first ones."""
         counts, rows = self.counts if start == 0 else RowCounts(), slice(start, stop)
         return PointBatch(
-            self.table and self.table[rows],
+            # A slice would hold the whole table, and a writer would take it for that large.
+            self.table and self.table.take(to_arrow(np.arange(start, stop))),
             self.coordinates[:, rows],
             None if self.weights is None else self.weights[rows],
             {name: values[rows] for name, values in self.extra.items()},

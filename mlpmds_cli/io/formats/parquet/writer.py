@@ -202,7 +202,7 @@ def _repeats(column: pa.ChunkedArray) -> bool:
     """Whether a dictionary will pay, to judge by the column's first values."""
     if pa.types.is_dictionary(kind := column.type):
         return True
-    if len(column) < _VALUES_JUDGED and column.nbytes <= _BYTES_JUDGED:
+    if len(column) < _VALUES_JUDGED and column.get_total_buffer_size() <= _BYTES_JUDGED:
         return False
     first = column.slice(0, _VALUES_JUDGED)
     if is_text(kind) or kind in (pa.binary(), pa.large_binary()):
