@@ -10,8 +10,8 @@ from pathlib import Path
 from benchmarks.harness import ROOT, WORK, Row
 
 SUITES = (
-    "design",
     "accuracy",
+    "design",
     "learning",
     "projecting",
     "scaling",

@@ -58,7 +58,8 @@ def lmds_rows() -> Iterator[Row]:
         return mlpmds("lmds", points, "-o", OURS, "--landmarks", 3000, *options)
 
     job = "`lmds --metric haversine`, 3,000 landmarks, 4.7M rows"
-    once(lmds(PLACES))  # compiles
+    for metric in "geodesic", "haversine":
+        once(lmds(PLACES, "--metric", metric))  # compiles
     geodesic = once(lmds(gazetteer()))
     ours = once(lmds(gazetteer(), "--metric", "haversine", "--save-model", MODEL))
     theirs = once(peer("landmark_mds", gazetteer(), MODEL, THEIRS))
