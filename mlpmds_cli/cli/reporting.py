@@ -52,7 +52,8 @@ def reported(command: Callable[..., Outcome]) -> Callable[..., None]:
         outputs = (each.name for each in ctx.command.params if _OUTPUT_FLAGS & {*each.opts})
         data_on_stdout = any(ctx.params[str(name)] in ("-", "/dev/stdout") for name in outputs)
         # Rows that go to the terminal would be written over.
-        watched = sys.stderr.isatty() and not (quiet or (data_on_stdout and sys.stdout.isatty()))
+        unwanted = quiet or (data_on_stdout and sys.stdout.isatty())
+        watched = not unwanted and sys.stderr is not None and sys.stderr.isatty()
         piped = "-" in chain(*(v if isinstance(v, tuple) else [v] for v in ctx.params.values()))
         with status_line.showing(piped) if watched else nullcontext():
             outcome = command(**arguments)

@@ -143,6 +143,14 @@ def test_a_fault_in_one_of_many_costs_only_its_own_map(model, tmp_path):
     assert {int(each.stem) for each in tmp_path.glob("maps/*.parquet")} == {*range(20)} - {13}
 
 
+def test_a_name_that_cannot_be_opened_holds_up_no_other_file(model, tmp_path):
+    folder = write_files(tmp_path / "in", "csv", [trips(2, seed) for seed in range(9)])
+    (folder / os.fsdecode(b"caf\xe9.csv")).write_text("lat,lon\n38,23\n")
+    done = call("project", folder, "--model", model, "-o", f"{tmp_path}/maps/", code=1)
+    assert "not in UTF-8" in done.stderr
+    assert len(list(tmp_path.glob("maps/*.parquet"))) == 9
+
+
 def test_a_column_that_is_judged_as_a_whole_is_judged_in_each_file(model, tmp_path):
     """Beside other files' fractions, whole degrees would no longer show that minutes follow."""
     tables = [

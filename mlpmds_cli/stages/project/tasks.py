@@ -5,8 +5,9 @@ A map's stamp is written after it, so a run that is killed between the two loses
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from mlpmds_cli.errors import MlpmdsError
@@ -52,8 +53,10 @@ class Task(NamedTuple):
     @property
     def is_small(self) -> bool:
         """Whether its time goes on Python and on waiting for the disk, not on rows or a network."""
-        local = not (is_uri(self.file.path) or is_uri(self.folder))
-        return local and (file_info(self.file.path).size or 0) < _SMALL_FILE_BYTES
+        with suppress(OSError):  # which is reported when its turn comes
+            local = not (is_uri(self.file.path) or is_uri(self.folder))
+            return local and Path(self.file.path).stat().st_size < _SMALL_FILE_BYTES
+        return False
 
 
 class Outcome(NamedTuple):
