@@ -68,6 +68,11 @@ def standard_transformer(definition: str) -> Transformer:
     return Transformer.from_pipeline(f"{definition} +ellps=WGS84")
 
 
+def is_flat(crs: CRS) -> bool:
+    """Whether it is projected, or derived from a projected CRS as a designed map's is."""
+    return crs.is_projected or crs.type_name == "Derived Projected CRS"
+
+
 def projected_crs(given: Any, what: str) -> CRS:
     """The flat part of anything that pyproj takes for a CRS. A message calls it `what`."""
     try:
@@ -78,7 +83,7 @@ def projected_crs(given: Any, what: str) -> CRS:
             "WKT, or a file that holds one"
         ) from error
     crs = crs.sub_crs_list[0] if crs.is_compound else crs
-    if not (crs.is_projected or crs.type_name == "Derived Projected CRS"):
+    if not is_flat(crs):
         raise MlpmdsError(
             f"{what} is a {crs.type_name}, which is no flat map; give a projected one"
         )

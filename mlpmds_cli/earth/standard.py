@@ -1,6 +1,5 @@
 """The standard projections that a user would pick in place of a learned map, from PROJ."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -8,8 +7,7 @@ import pyproj
 
 from mlpmds_cli.arrays import Floats
 from mlpmds_cli.earth.coordinates import weighted_centre
-
-Projection = Callable[[Floats], Floats]
+from mlpmds_cli.earth.crs import Forward, standard_transformer
 
 _WEB_MERCATOR_LIMIT = 85.0511287798066
 # People stretch one UTM zone over a country several zones wide, but not over a continent.
@@ -17,7 +15,7 @@ _UTM_REACH_DEGREES = 15
 _UTM_SHARE = 0.99
 
 
-def standard_projections(coordinates: Floats, weights: Floats) -> dict[str, Projection]:
+def standard_projections(coordinates: Floats, weights: Floats) -> dict[str, Forward]:
     """By name, functions from (2, n) degrees to (2, n) metres, centred on these weighted places."""
     latitude, longitude = map(float, weighted_centre(coordinates, weights))
     centre = {"lat_0": latitude, "lon_0": longitude}
@@ -39,10 +37,9 @@ def _fits_utm(coordinates: Floats, weights: Floats, zone: int) -> bool:
     return bool(np.average(fits, weights=weights) >= _UTM_SHARE)
 
 
-def _projection(latitude_limit: float = 90, **parameters: object) -> Projection:
+def _projection(latitude_limit: float = 90, **parameters: object) -> Forward:
     definition = " ".join(f"+{name}={value}" for name, value in parameters.items())
-    transformer = pyproj.Transformer.from_pipeline(f"{definition} +ellps=WGS84")
-    return partial(_project, transformer, latitude_limit)
+    return partial(_project, standard_transformer(definition), latitude_limit)
 
 
 def _project(transformer: pyproj.Transformer, latitude_limit: float, coordinates: Floats) -> Floats:

@@ -91,10 +91,8 @@ class StreamedLoss:
         # Fixed strips, summed in order, give the same bits on any number of threads.
         total, gradients = 0.0, np.zeros(positions.shape)
         starts = range(0, positions.shape[1], _STRIP_ROWS)
-        pairs, self._passes = (
-            [_STRIP_ROWS * (starts.stop - each) for each in starts],
-            self._passes + 1,
-        )
+        pairs = [_STRIP_ROWS * (starts.stop - each) for each in starts]
+        self._passes += 1
         with progress(f"MDS, pass {self._passes}", sum(pairs), "pairs") as advance:
             for done, (loss, more) in zip(
                 pairs, ordered_map(strip, starts, self._jobs), strict=True

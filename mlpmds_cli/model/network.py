@@ -54,10 +54,8 @@ class Network:
             signals.append(signal)
         last = self.layers[-1]
         # For few outputs BLAS is twice as fast a row at a time, since it then packs nothing.
-        return [
-            *signals,
-            (last[:, None] @ signals[-1])[:, 0] if len(last) < 4 else last @ signals[-1],
-        ]
+        outputs = (last[:, None] @ signals[-1])[:, 0] if len(last) < 4 else last @ signals[-1]
+        return [*signals, outputs]
 
     def _activate(self, sums: Floats, out: Floats) -> None:
         if self.activation == "tanh":

@@ -159,7 +159,8 @@ def _trial(
         return positions, Ties(weight, len(found.pairs), *errors)
 
     if not is_sparse(pairs) or np.count_nonzero(pairs.values[hidden]) < _FEWEST_TO_HOLD_OUT:
-        return fit(_untried(pairs).weight), _untried(pairs)
+        ties = _untried(pairs)
+        return fit(ties.weight), ties
     best = scored(_TIES[0])
     for other in map(scored, _TIES[1:]):
         if other[1].relative_error < best[1].relative_error:

@@ -19,10 +19,11 @@ def to_degrees(crs: str) -> Any:
     """pyproj's transformer from x and y, in that order whatever the CRS declares, to WGS84."""
     import pyproj
 
+    from mlpmds_cli.earth.crs import is_flat
+
     try:
         source = source_crs(crs)
-        derived = source.type_name == "Derived Projected CRS"  # as a designed map's is
-        if not (source.is_geographic or source.is_projected or derived):
+        if not (source.is_geographic or is_flat(source)):
             raise MlpmdsError(
                 f"the CRS {source.name[:80]!r} is of the kind {source.type_name!r}, in which x and "
                 "y are no place; convert the points to a geographic or projected CRS, and give that"
